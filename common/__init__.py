@@ -1,0 +1,1 @@
+"""What every model shares: clouds, files, operations, data and training. It knows no model."""

@@ -1,0 +1,132 @@
+"""What every model reads: packed samples on a voxel grid. Training and inference both start at `make_batch`."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from common.grid import Grid, Guide, PooledGuide, pool
+from common.ops.recenter import recenter
+from common.ops.take_voxels import take_voxels
+from common.ops.voxelize import Members, Triple, voxelize
+
+ATTRIBUTES = ("intensity", "return_number", "number_of_returns", "classification")
+
+
+class Batch(NamedTuple):
+    """B samples of N points in all. Nothing in it belongs to one model."""
+
+    xyz: Tensor  # (N, 3) float32, in the cloud's units, from the middle of its voxels' bounding box
+    samples: Tensor  # (B + 1,) int64: sample b owns points samples[b]:samples[b + 1]
+    rgb: Tensor | None  # (N, 3) float32: the true colors
+    attributes: Tensor | None  # (N, 4) float32: ATTRIBUTES, 0 where absent; None if no sample has any
+    present: Tensor  # (B, 4) bool: which attributes each sample has
+    scored: Tensor  # (N,) bool: the other points are only context
+    grid: Grid
+    guide: PooledGuide | None
+    ids: Sequence[str]
+    spacing: Tensor  # (B,) float64: the distance between neighboring dense points
+
+    @property
+    def voxel_size(self) -> Tensor:
+        return self.grid.size
+
+    @property
+    def ratio(self) -> Tensor:
+        return self.grid.size / self.spacing
+
+    @property
+    def pooled(self) -> PooledGuide:
+        """The guide; if there is none, one whose count is 0 everywhere."""
+        return self.guide or PooledGuide.absent(len(self.grid.coords), self.xyz.device)
+
+
+def make_batch(
+    xyz: Tensor,
+    guide: Guide | None,
+    origin: Triple,
+    voxel_size: float,
+    spacing: float = 1.0,
+    *,
+    rgb: Tensor | None = None,
+    attributes: Mapping[str, Tensor] | None = None,
+    scored: Tensor | None = None,
+    name: str = "",
+) -> Batch:
+    """Return a batch of one sample, from (N, 3) float64 positions and a guide in the same frame."""
+    coords, members = voxelize([xyz] if guide is None else [xyz, guide.xyz], origin, voxel_size)
+    corner, device = xyz.new_tensor(origin), xyz.device
+    bounds = torch.stack([torch.stack(column.aminmax()) for column in coords.T])
+    center = corner + (bounds.double().mean(1) + 0.5) * voxel_size
+    voxels = torch.tensor([0, len(coords)], device=device)
+    columns = [(attributes or {}).get(key) for key in ATTRIBUTES]
+    present = [column is not None for column in columns]
+    stacked = None
+    if any(present):
+        stacked = torch.stack([xyz.new_zeros(len(xyz)) if c is None else c.double() for c in columns], 1).float()
+    return Batch(
+        xyz=recenter(xyz, tuple(center.tolist())),
+        samples=torch.tensor([0, len(xyz)], device=device),
+        rgb=rgb,
+        attributes=stacked,
+        present=torch.tensor([present], device=device),
+        scored=torch.ones(len(xyz), dtype=torch.bool, device=device) if scored is None else scored,
+        grid=Grid(corner[None], xyz.new_tensor([voxel_size]), coords, voxels, members[0], {}),
+        guide=None if guide is None else pool(guide, members[1], coords),
+        ids=(name,),
+        spacing=xyz.new_tensor([spacing]),
+    )
+
+
+def collate(batches: Sequence[Batch]) -> Batch:
+    """Pack batches into one."""
+    points = torch.tensor([0, *(len(batch.xyz) for batch in batches)]).cumsum(0).tolist()
+    voxels = torch.tensor([0, *(len(batch.grid.coords) for batch in batches)]).cumsum(0).tolist()
+
+    def shifted(indices: Sequence[Tensor], shifts: list[int]) -> Tensor:
+        return torch.cat([index + shift for index, shift in zip(indices, shifts, strict=False)])
+
+    def chained(bounds: Sequence[Tensor], shifts: list[int]) -> Tensor:
+        return torch.cat([bounds[0][:1], shifted([bound[1:] for bound in bounds], shifts)])
+
+    xyz, samples, rgb, attributes, present, scored, grids, guides, ids, spacing = zip(*batches, strict=True)
+    origin, size, coords, voxel_samples, members, _ = zip(*grids, strict=True)
+    parent, order, starts, offset = zip(*members, strict=True)
+    packed = Members(shifted(parent, voxels), shifted(order, points), chained(starts, points), torch.cat(offset))
+    stacked = guide = None
+    if any(values is not None for values in attributes):
+        pairs = zip(xyz, attributes, strict=True)
+        stacked = torch.cat([at.new_zeros(len(at), len(ATTRIBUTES)) if have is None else have for at, have in pairs])
+    if any(guides):
+        guide = PooledGuide(*map(torch.cat, zip(*(batch.pooled for batch in batches), strict=True)))
+    return Batch(
+        xyz=torch.cat(xyz),
+        samples=chained(samples, points),
+        rgb=None if any(colors is None for colors in rgb) else torch.cat(rgb),
+        attributes=stacked,
+        present=torch.cat(present),
+        scored=torch.cat(scored),
+        grid=Grid(torch.cat(origin), torch.cat(size), torch.cat(coords), chained(voxel_samples, voxels), packed, {}),
+        guide=guide,
+        ids=tuple(name for names in ids for name in names),
+        spacing=torch.cat(spacing),
+    )
+
+
+def select(batch: Batch, voxels: Tensor) -> tuple[Tensor, Batch]:
+    """Cut the listed voxels out of a batch of one sample. Return their points' indices too."""
+    points, members = take_voxels(batch.grid.members, voxels)
+    grid = batch.grid._replace(
+        coords=batch.grid.coords.index_select(0, voxels),
+        samples=voxels.new_tensor([0, len(voxels)]),
+        members=members,
+        plans={},
+    )
+    per_point = {
+        name: values.index_select(0, points)
+        for name in ("xyz", "rgb", "attributes", "scored")
+        if (values := getattr(batch, name)) is not None
+    }
+    guide = batch.guide and PooledGuide(*(values.index_select(0, voxels) for values in batch.guide))
+    return points, batch._replace(samples=voxels.new_tensor([0, len(points)]), grid=grid, guide=guide, **per_point)

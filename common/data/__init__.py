@@ -1,0 +1,1 @@
+"""Datamodules, and the preparation and augmentation behind them."""

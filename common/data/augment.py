@@ -1,0 +1,89 @@
+"""Random changes to a training crop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from common.batch import Batch
+from common.data.textures import PICTURES, picture
+from common.data.views import log_uniform
+from common.ops.conv import conv
+from common.ops.neighbor_table import CUBE, neighbor_table
+from common.spacing import is_voxelized
+
+
+@dataclass
+class Augment:
+    """The chance of each change. The paper makes none.
+
+    Args:
+        repaint: Project a generated picture onto the points.
+        blur: Soften the colors, as a camera's optics do. Only voxelized clouds are blurred.
+        turn: Shift the grid, and flip and swap the axes.
+        recolor: Swap the channels, and change brightness and saturation.
+    """
+
+    repaint: float = 0.0
+    blur: float = 0.0
+    turn: float = 0.0
+    recolor: float = 0.0
+
+    def cloud(self, xyz: Tensor, rgb: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Make the costly changes, to a cloud whose spacing is 1. Colors stay rounded to 8 bits, as in files."""
+        if random.random() < self.repaint:
+            rgb = _repaint((xyz - xyz[0]).float(), random)
+        if random.random() < self.blur and is_voxelized(xyz):
+            rgb = _blur(xyz.long(), rgb, log_uniform(random, 0.4, 1.2))
+        if random.random() < self.turn:
+            xyz = xyz + torch.from_numpy(random.integers(0, 720, 3).astype(np.float64))
+        return xyz, rgb.mul(255).round_().div_(255)
+
+    def batch(self, batch: Batch, random: np.random.Generator) -> Batch:
+        """Make the cheap changes, which leave every point in its voxel."""
+        if random.random() < self.turn:
+            batch = _turn(batch, torch.from_numpy(np.eye(3)[random.permutation(3)] * random.choice([-1, 1], 3)))
+        if random.random() < self.recolor and batch.rgb is not None:
+            saturation, gain = random.uniform(0.4, 1), random.uniform(0.6, 1) * random.choice([-1, 1], p=[0.2, 0.8])
+            mixing = torch.from_numpy(gain * (saturation * np.eye(3)[random.permutation(3)] + (1 - saturation) / 3))
+            lift = torch.tensor(float(gain < 0))  # a negative stays within [0, 1]
+            guide = batch.guide and batch.guide._replace(color=torch.addmm(lift, batch.guide.color, mixing.float()))
+            batch = batch._replace(rgb=torch.addmm(lift, batch.rgb, mixing.float()), guide=guide)
+        return batch
+
+
+def _turn(batch: Batch, matrix: Tensor) -> Batch:
+    grid, single = batch.grid, matrix.float()
+    turned = grid._replace(
+        origin=grid.origin @ matrix,
+        coords=((grid.coords.double() + 0.5) @ matrix).floor().long(),
+        members=grid.members._replace(offset=grid.members.offset @ single),
+        plans={},
+    )
+    guide = batch.guide and batch.guide._replace(offset=batch.guide.offset @ single)
+    return batch._replace(xyz=batch.xyz @ single, grid=turned, guide=guide)
+
+
+def _repaint(xyz: Tensor, random: np.random.Generator) -> Tensor:
+    """Project a picture from roughly in front of the surface."""
+    image = picture(int(random.integers(PICTURES)))
+    centered = xyz - xyz.mean(0)
+    normal = np.linalg.eigh((centered.T @ centered).numpy())[1][:, 0] + random.normal(0, 0.2, 3)
+    frame = np.linalg.qr(np.column_stack([normal, random.normal(size=(3, 2))]))[0][:, 1:]
+    scale = log_uniform(random, 0.4, 1.4) * 2 / image.shape[1]
+    where = centered @ torch.from_numpy(frame * scale).float() + torch.from_numpy(random.uniform(-1, 1, 2)).float()
+    found = torch.nn.functional.grid_sample(image[None], where[None, None], padding_mode="reflection", align_corners=False)
+    return found[0, :, 0].T.contiguous()
+
+
+def _blur(coords: Tensor, rgb: Tensor, sigma: float) -> Tensor:
+    """Apply a Gaussian along the surface, in passes narrow enough for a 3x3x3 window."""
+    table = neighbor_table(coords, torch.tensor([0, len(coords)]))
+    passes = int(np.ceil((sigma / 0.75) ** 2))
+    weights = torch.exp(-torch.tensor(CUBE).square().sum(1) * passes / (2 * sigma**2))[:, None, None] * torch.eye(4)
+    values = torch.nn.functional.pad(rgb, (0, 1), value=1.0)
+    for _ in range(passes):
+        values = conv(values, table, weights)
+        values = values / values[:, 3:]
+    return values[:, :3]

@@ -1,0 +1,115 @@
+"""Data sets of guided samples: whole clouds, or random crops of them."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from common.batch import Batch, make_batch
+from common.cloud import unit_colors
+from common.data.augment import Augment
+from common.data.preparation import Prepared
+from common.tasks import GuideMix, grid_origin
+
+UNGUIDED_RATIO = 4.0  # with no guide to set it, the grid's voxel size in spacings
+_CROP_GROWTH = 1.3  # points grow slower than ratio^2, or large ratios would take all the time
+_CROP_TRIES = 4
+_WINDOW = 384
+_PLAIN = 4.0  # a crop whose 8-bit colors deviate less than this teaches little
+
+
+@dataclass
+class Task:
+    """How a colored cloud becomes a sample."""
+
+    guides: GuideMix = field(default_factory=GuideMix)
+    augment: Augment = field(default_factory=Augment)
+
+    def sample(self, records: np.ndarray, name: str, ratio: float, random: np.random.Generator) -> Batch:
+        """Return a batch of one from prepared records. Ratio 0 gives no guide."""
+        xyz, rgb = torch.from_numpy(records["xyz"].astype(np.float64)), torch.from_numpy(unit_colors(records["rgb"]))
+        xyz, rgb = self.augment.cloud(xyz, rgb, random)
+        origin = grid_origin(xyz)
+        guide = self.guides.draw(xyz, rgb, origin, ratio, random) if ratio else None
+        return make_batch(xyz, guide, origin, ratio or UNGUIDED_RATIO, rgb=rgb, name=name)
+
+
+class WholeClouds(Dataset[Batch]):
+    """Every cloud at every ratio. With several ratios, a sample's id ends in `@ratio`."""
+
+    def __init__(self, clouds: Sequence[Prepared], ratios: Sequence[float], task: Task, seed: Sequence[int]) -> None:
+        self.clouds, self.ratios, self.task, self.seed = clouds, list(dict.fromkeys(ratios)), task, seed
+
+    def __len__(self) -> int:
+        return len(self.clouds) * len(self.ratios)
+
+    def __getitem__(self, index: int) -> Batch:
+        cloud, ratio = self.clouds[index // len(self.ratios)], self.ratios[index % len(self.ratios)]
+        name = cloud.name if len(self.ratios) == 1 else f"{cloud.name}@{ratio:g}"
+        random = np.random.default_rng([*self.seed, index])
+        return self.task.augment.batch(self.task.sample(cloud.load(), name, ratio, random), random)
+
+
+@dataclass
+class Cropping:
+    """Train on random crops in place of whole clouds.
+
+    Args:
+        count: Crops in an epoch; 0 trains on whole clouds.
+        points: Dense points in a crop at ratio 2. Larger ratios get more.
+        reuse: How many times a crop is shown, turned and recolored anew. Cutting one costs more than learning from it.
+    """
+
+    count: int = 0
+    points: int = 6000
+    reuse: int = 1
+
+
+class Crops(Dataset[Batch]):
+    """Random crops at random ratios, each fixed by the seed and its index."""
+
+    def __init__(
+        self, clouds: Sequence[Prepared], ratios: Sequence[float], task: Task, seed: Sequence[int], cropping: Cropping
+    ) -> None:
+        self.clouds, self.ratios, self.task, self.seed, self.cropping = clouds, ratios, task, seed, cropping
+        self._recent: dict[int, Batch] = {}
+
+    def __len__(self) -> int:
+        return self.cropping.count
+
+    def __getitem__(self, index: int) -> Batch:
+        # Each window of crops is run through `reuse` times, so that a crop's showings lie many steps apart.
+        source = index // (_WINDOW * self.cropping.reuse) * _WINDOW + index % _WINDOW
+        batch = self._recent.get(source) or self._cut(np.random.default_rng([*self.seed, source, 0]))
+        if self.cropping.reuse > 1:
+            self._recent[source] = batch
+            self._recent.pop(source - _WINDOW, None)
+        return self.task.augment.batch(batch, np.random.default_rng([*self.seed, index, 1]))
+
+    def _cut(self, random: np.random.Generator) -> Batch:
+        ratio = float(random.choice(self.ratios))
+        points = int(self.cropping.points * ((ratio or UNGUIDED_RATIO) / 2) ** _CROP_GROWTH)
+        for _ in range(_CROP_TRIES):
+            cloud = self.clouds[random.integers(len(self.clouds))]
+            records = crop(cloud.load(), points, random)
+            if records["rgb"][::16].std(0).mean() > _PLAIN:
+                break
+        return self.task.sample(records, cloud.name, ratio, random)
+
+
+def crop(records: np.ndarray, points: int, random: np.random.Generator) -> np.ndarray:
+    """Return about `points` of a prepared cloud's records, in a cube round a random one."""
+    center, reach = records["xyz"][random.integers(len(records))].astype(np.float64), 0.6 * math.sqrt(points)
+    sides = (center[0] - reach) // 4, (center[0] + reach) // 4 + 1  # records are sorted by brick
+    begin, end = (bisect_left(records["xyz"][:, 0], side, key=lambda x: x // 4) for side in sides)
+    slab = records[begin:end]
+    for axis in (1, 2):
+        slab = slab.take(np.flatnonzero(np.abs(slab["xyz"][:, axis] - center[axis]) < reach))
+    if len(slab) <= points:
+        return slab
+    distance = np.maximum.reduce([np.abs(slab["xyz"][:, axis] - center[axis]) for axis in range(3)])
+    return slab.take(np.flatnonzero(distance <= np.partition(distance, points)[points]))

@@ -1,0 +1,80 @@
+"""Read and write a cloud in the format that its file name says."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from common.cloud import Cloud
+from common.errors import InputError
+from common.io.atomic import atomic_output
+
+# Modules load on first use: trimesh alone takes longer to import than a frame takes to color.
+CLOUDS = {".ply": "common.io.ply"}
+MESHES = dict.fromkeys((".obj", ".glb", ".gltf"), "common.io.mesh")
+READABLE = CLOUDS | MESHES
+
+
+def _module(path: Path, known: dict[str, str], verb: str) -> ModuleType:
+    if path.suffix.lower() not in known:
+        raise InputError(f"{path}: cannot {verb} this kind of file; use one of {', '.join(known)}")
+    return import_module(known[path.suffix.lower()])
+
+
+def is_mesh(path: Path) -> bool:
+    return path.suffix.lower() in MESHES
+
+
+def check_readable(path: Path) -> None:
+    """Refuse a path that is missing, a folder, empty or closed to us."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file; check the path")
+    if not path.is_file():
+        raise InputError(f"{path}: it is not a plain file; name one file")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: permission to read it is denied; change its permissions")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path}: the file is empty; export or download it again")
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a name whose format cannot be written."""
+    _module(path, CLOUDS, "write")
+
+
+def read(path: str | os.PathLike[str], *sampling: int) -> Cloud:
+    """Read a PLY cloud, or sample a mesh into voxels, at the resolution and point count given or the paper's."""
+    path = Path(path)
+    check_readable(path)
+    cloud = _module(path, READABLE, "read").read(path, *(sampling if is_mesh(path) else ()))
+    if len(cloud) == 0:
+        raise InputError(f"{path}: it holds no points; export it again")
+    return cloud
+
+
+def colorless(path: Path) -> InputError:
+    return InputError(f"{path}: it has no colors; export it with red, green and blue, or with its texture")
+
+
+def read_colored(path: Path, *sampling: int) -> Cloud:
+    """Read a file that must have colors."""
+    cloud = read(path, *sampling)
+    if cloud.rgb is None:
+        raise colorless(path)
+    return cloud
+
+
+def sources(path: Path) -> list[Path]:
+    """Return a file and those that may be read with it: a mesh's materials, textures and buffers."""
+    if path.suffix.lower() not in (".obj", ".gltf"):
+        return [path]
+    beside = (other for other in path.parent.rglob("*") if other.suffix.lower() not in READABLE and other.is_file())
+    return [path, *sorted(beside)]
+
+
+def write(path: str | os.PathLike[str], cloud: Cloud) -> None:
+    """Write a cloud, whole or not at all. One that was read from the same format keeps all that its file held."""
+    path = Path(path)
+    module = _module(path, CLOUDS, "write")
+    with atomic_output(path) as file:
+        module.write(file, cloud)

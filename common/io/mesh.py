@@ -1,0 +1,149 @@
+"""Colored meshes (OBJ, GLB, glTF), sampled into voxel clouds."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import trimesh
+from trimesh.resolvers import FilePathResolver
+
+from common.cloud import Cloud
+from common.errors import InputError, one_line
+from common.ops.voxel_mean import voxel_mean
+from common.ops.voxelize import voxelize
+from common.tasks import first_points
+
+PAPER_RESOLUTION = 1000
+PAPER_POINTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """The F triangles of one material."""
+
+    corners: np.ndarray  # (F, 3, 3) float64
+    paint: np.ndarray | None  # (F, 3, 2) texture coordinates, or without a texture (F, 3, 3) colors in [0, 1]
+    texture: torch.Tensor | None = None  # (3, H, W) float32 in [0, 1]
+
+    @property
+    def areas(self) -> np.ndarray:
+        return trimesh.triangles.area(self.corners)
+
+
+class _Resolver(FilePathResolver):
+    """Reads Windows paths, and remembers the files that it gave out or missed, which trimesh only logs."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self.missing: list[str] = []
+
+    def get(self, name: str) -> bytes:
+        try:
+            return super().get(name.replace("\\", "/"))
+        except (OSError, ValueError):
+            self.missing.append(name)
+            raise
+
+
+def read_parts(path: Path) -> list[Part]:
+    """Read a mesh's triangles, in the scene's frame."""
+    resolver = _Resolver(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            meshes = trimesh.load_scene(str(path), resolver=resolver, process=False).dump()
+            parts = [_part(mesh) for mesh in meshes if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces)]
+    except Exception as error:  # trimesh's parsers raise whatever a damaged file trips first
+        if not resolver.missing:
+            raise InputError(f"{path}: the mesh is damaged or cut short ({one_line(error)}); export it again") from None
+    if resolver.missing:
+        raise InputError(f"{path}: it refers to {resolver.missing[0]!r}, which is missing; put that file beside it")
+    if not 0 < sum(part.areas.sum() for part in parts) < np.inf:
+        raise InputError(f"{path}: the mesh has no surface to sample; export it with faces, or as a PLY cloud")
+    return parts
+
+
+def _part(mesh: Any) -> Part:
+    corners, visual = np.asarray(mesh.triangles), mesh.visual
+    if visual.kind == "vertex":
+        return Part(corners, visual.vertex_colors[mesh.faces, :3] / 255)
+    if visual.kind == "face":
+        return Part(corners, np.repeat(visual.face_colors[:, None, :3] / 255, 3, axis=1))
+    material = getattr(visual, "material", None)
+    image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
+    if material is None or (image is not None and image.format is None and max(image.size) <= 2):
+        return Part(corners, None)  # trimesh invents a tiny gray texture for a mesh that has none
+    factor = getattr(material, "baseColorFactor", None)
+    tint = np.ones(3) if factor is None else (factor[:3] / 255) ** (1 / 2.2)  # glTF's factor is linear light
+    if image is None or visual.uv is None:
+        plain = tint if factor is not None else material.main_color[:3] / 255
+        return Part(corners, np.broadcast_to(plain, corners.shape))
+    texture = np.asarray(image.convert("RGB")) * (tint / 255).astype(np.float32)
+    return Part(corners, visual.uv[mesh.faces], torch.from_numpy(texture).permute(2, 0, 1))
+
+
+def texel_size(parts: list[Part]) -> float | None:
+    """Return the length of surface that one texture pixel covers, as a median over the area."""
+    areas, texels = [], []
+    for part in parts:
+        if part.texture is not None and part.paint is not None:
+            edges = part.paint[:, 1:] - part.paint[:, :1]
+            areas.append(part.areas)
+            texels.append(np.abs(np.linalg.det(edges)) / 2 * part.texture[0].numel() + 1e-12)
+    if not areas:
+        return None
+    area = np.concatenate(areas)
+    return float(np.sqrt(np.quantile(area / np.concatenate(texels), 0.5, weights=area, method="inverted_cdf")))
+
+
+def sample_surface(parts: list[Part], count: int, random: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return `count` uniformly random points, as (count, 3) float64, and their colors; gray where unpainted."""
+    areas = [part.areas for part in parts]
+    shares = np.concatenate(areas)
+    counts = np.split(random.multinomial(count, shares / shares.sum()), np.cumsum([len(a) for a in areas])[:-1])
+    xyz, rgb = [], []
+    for part, per_face in zip(parts, counts, strict=True):
+        faces = torch.repeat_interleave(torch.from_numpy(per_face))
+        a, b = torch.from_numpy(random.random((2, len(faces), 1)))
+        root = a.sqrt()
+        weights = 1 - root, root * (1 - b), root * b
+        xyz.append(_blend(part.corners, faces, weights))
+        paint = torch.full((len(faces), 3), 0.5) if part.paint is None else _blend(part.paint, faces, weights).float()
+        rgb.append(paint if part.texture is None else _look_up(part.texture, paint))
+    return torch.cat(xyz), torch.cat(rgb).clamp_(0, 1)
+
+
+def _blend(corners: np.ndarray, faces: torch.Tensor, weights: tuple[torch.Tensor, ...]) -> torch.Tensor:
+    values = torch.tensor(corners, dtype=torch.float64).unbind(1)
+    total = values[0].index_select(0, faces).mul_(weights[0])
+    for value, weight in zip(values[1:], weights[1:], strict=True):
+        total.addcmul_(value.index_select(0, faces), weight)
+    return total
+
+
+def _look_up(texture: torch.Tensor, uv: torch.Tensor) -> torch.Tensor:
+    """Sample bilinearly. Textures repeat, and v runs upward."""
+    uv = torch.where((uv < 0) | (uv > 1), uv - uv.floor(), uv)
+    where = (uv * 2 - 1) * torch.tensor([1, -1])
+    found = torch.nn.functional.grid_sample(texture[None], where[None, None], padding_mode="border", align_corners=False)
+    return found[0, :, 0].T
+
+
+def to_voxels(xyz: torch.Tensor, rgb: torch.Tensor, size: float, average: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the occupied voxels, counted from the low corner, with each one's first color or its mean."""
+    coords, (members,) = voxelize([xyz], tuple(xyz.amin(0).tolist()), size)
+    return coords, voxel_mean(rgb, members) if average else rgb[first_points(members)]
+
+
+def longest_side(parts: list[Part]) -> float:
+    return float(np.ptp(np.concatenate([part.corners.reshape(-1, 3) for part in parts]), axis=0).max())
+
+
+def read(path: Path, resolution: int = PAPER_RESOLUTION, points: int = PAPER_POINTS) -> Cloud:
+    """Sample a mesh as the CU-Net paper does: random points, then the first in each voxel of a cube."""
+    parts = read_parts(path)
+    xyz, rgb = sample_surface(parts, points, np.random.default_rng(0))
+    coords, colors = to_voxels(xyz, rgb, longest_side(parts) / resolution * (1 + 1e-9))
+    return Cloud(coords.numpy(), colors.numpy() if any(part.paint is not None for part in parts) else None)

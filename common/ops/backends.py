@@ -1,0 +1,64 @@
+"""The table that maps an operation, a device and a back end to a function."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import torch
+
+from common.errors import InputError
+
+OPERATIONS = (
+    "conv",
+    "differences",
+    "neighbor_table",
+    "point_mlp",
+    "recenter",
+    "ridge_field",
+    "take_voxels",
+    "voxel_mean",
+    "voxel_moments",
+    "voxelize",
+)
+ANY_DEVICE = "*"
+TABLE: dict[tuple[str, str, str], str] = {
+    **{(name, ANY_DEVICE, "reference"): f"common.ops.{name}:reference" for name in OPERATIONS},
+    **{(name, "cpu", "numba"): f"common.ops.cpu.{name}:{name}" for name in OPERATIONS},
+}
+FASTEST = {"cpu": "numba"}
+
+_chosen: ContextVar[str] = ContextVar("backend", default="auto")
+
+
+def check_backend(backend: str, device: str) -> None:
+    """Refuse a back end that is unknown, or that has nothing for this type of device."""
+    usable = {"auto"} | {name for _, where, name in TABLE if where in (device, ANY_DEVICE)}
+    if backend not in usable:
+        raise InputError(f"there is no back end {backend!r} for {device}; choose from {', '.join(sorted(usable))}")
+
+
+@contextmanager
+def use_backend(backend: str) -> Iterator[None]:
+    """Run the operations inside the block on one back end; those that it lacks run their reference."""
+    token = _chosen.set(backend)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def implementation(operation: str, device: torch.device) -> Callable[..., Any]:
+    """Return the function that runs an operation on a device under the current back end."""
+    return _load(operation, device.type, _chosen.get())
+
+
+@cache
+def _load(operation: str, device: str, backend: str) -> Callable[..., Any]:
+    if backend == "auto":
+        backend = FASTEST.get(device, "reference")
+    target = TABLE.get((operation, device, backend)) or TABLE[operation, ANY_DEVICE, "reference"]
+    module, name = target.split(":")
+    return getattr(import_module(module), name)

@@ -1,0 +1,1 @@
+"""Numba versions of the operations, imported on first use through `common.ops.backends`."""

@@ -1,0 +1,167 @@
+"""Sparse convolution and its gradients, a tile of output voxels at a time.
+
+Kernels see x as (V * signals, C_in): a voxel's signals are consecutive rows.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from common.ops.conv import finish
+from common.ops.cpu.jit import Array, Kernel, empty, floats, helper, padded, share, threads
+from common.ops.cpu.matmul import OUTER_ROWS, ROWS, add_outer_products, add_products
+from common.ops.cpu.simd import LANES, load, splat, store, where_positive
+
+TILE = 192  # output voxels whose sums stay in the nearest caches while every offset adds to them
+_POINTWISE = torch.empty(0, 1, dtype=torch.int32)
+_ABSENT = torch.empty(0, 0)
+
+
+@helper
+def _list_pairs(table: Array, k: int, first: int, voxels: int, signals: int, sources: Array, targets: Array) -> int:
+    """List one offset's input rows, and output rows within the tile; pad with writes to a spare row."""
+    if k == table.shape[1] // 2:
+        count = voxels * signals
+        for row in range(count):
+            sources[np.uint64(row)], targets[np.uint64(row)] = first * signals + row, row
+    else:
+        count = 0
+        for voxel in range(voxels):
+            source = table[np.uint64(first + voxel), np.uint64(k)]
+            sources[np.uint64(count)], targets[np.uint64(count)] = source * signals, voxel * signals
+            count += source >= 0
+        for signal in range(1, signals):
+            for pair in range(count):
+                at, old = np.uint64(signal * count + pair), np.uint64(pair)
+                sources[at], targets[at] = sources[old] + signal, targets[old] + signal
+        count *= signals
+    for spare in range(ROWS):
+        sources[np.uint64(count + spare)], targets[np.uint64(count + spare)] = first * signals, TILE * signals
+    return count
+
+
+@Kernel
+def _forward(
+    x: Array, table: Array, weight: Array, bias: Array, gate: Array, skip: Array, relu: bool, out: Array, scratch: Array
+) -> None:
+    (total, signals, width), parts = out.shape, len(scratch)
+    for part in prange(parts):
+        sums = scratch[part]
+        sums[-1] = 0
+        sources, targets = np.empty(len(sums) + ROWS, np.int32), np.empty(len(sums) + ROWS, np.int32)
+        begin, end = share(part, parts, total)
+        for first in range(begin, end, TILE):
+            voxels = min(TILE, end - first)
+            for column in range(0, width, LANES):
+                start = load(bias, column)
+                for row in range(voxels * signals):
+                    store(sums, row * width + column, start)
+            for k in range(len(weight)):
+                count = _list_pairs(table, k, first, voxels, signals, sources, targets)
+                add_products(sums, targets, x, sources, count, weight[k])
+            if len(gate):
+                for voxel in range(voxels):
+                    for column in range(0, width, LANES):
+                        wide = gate.shape[1] > 1
+                        by = load(gate, (first + voxel) * width + column) if wide else splat(gate[first + voxel, 0])
+                        for signal in range(signals):
+                            at = (voxel * signals + signal) * width + column
+                            store(sums, at, load(sums, at) * by)
+            base = first * signals * width
+            for at in range(0, voxels * signals * width, LANES):
+                value = load(sums, at)
+                if len(skip):
+                    value = value + load(skip, base + at)
+                store(out, base + at, where_positive(value, value) if relu else value)
+
+
+@Kernel
+def _backward(
+    x: Array, table: Array, out: Array, upstream: Array, relu: bool, masked: Array, d_weight: Array, d_bias: Array
+) -> None:
+    """Write the gradient before the ReLU to `masked`, and each thread's share of the parameters' gradients."""
+    (total, signals, width), parts = out.shape, len(d_weight)
+    for part in prange(parts):
+        sources, targets = np.empty(TILE * signals + ROWS, np.int32), np.empty(TILE * signals + ROWS, np.int32)
+        begin, end = share(part, parts, total)
+        for first in range(begin, end, TILE):
+            voxels = min(TILE, end - first)
+            for column in range(0, width, LANES):
+                summed = splat(0)
+                for row in range(first * signals, (first + voxels) * signals):
+                    at = row * width + column
+                    value = load(upstream, at)
+                    if relu:
+                        value = where_positive(load(out, at), value)
+                        store(masked, at, value)
+                    summed = summed + value
+                store(d_bias, part * width + column, load(d_bias, part * width + column) + summed)
+            for k in range(table.shape[1]):
+                count = _list_pairs(table, k, first, voxels, signals, sources, targets)
+                add_outer_products(d_weight[part, k], x, sources, masked[first:], targets, count)
+
+
+def _convolve(x: Tensor, table: Tensor, weight: Tensor, bias: Tensor, gate: Tensor, skip: Tensor, relu: bool) -> Tensor:
+    voxels, signals, width = *x.shape[:2], len(bias)
+    out = empty(voxels, signals, width)
+    _forward(x, table, weight, bias, gate, skip, relu, out, empty(threads(), TILE * signals + 1, width))
+    return out
+
+
+class _Conv(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, table: Tensor, weight: Tensor, bias: Tensor, skip: Tensor, relu: bool) -> Tensor:
+        out = _convolve(x, table, weight, bias, _ABSENT, skip, relu)
+        ctx.save_for_backward(x, table, weight, out)
+        ctx.relu = relu
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        x, table, weight, out = ctx.saved_tensors
+        offsets, depth, width = weight.shape
+        upstream, x = floats(upstream), padded(x, OUTER_ROWS)
+        masked = empty(*out.shape) if ctx.relu else upstream
+        d_weight, d_bias = torch.zeros(threads(), offsets, x.shape[2], width), torch.zeros(threads(), width)
+        _backward(x, table, out, upstream, ctx.relu, masked, d_weight, d_bias)
+        d_x = None
+        if ctx.needs_input_grad[0]:
+            # Offset K - 1 - k undoes offset k, so the same table serves the transposed convolution.
+            mirrored = padded(weight.flip(0).transpose(1, 2), LANES)
+            d_x = _convolve(masked, table, mirrored, torch.zeros(mirrored.shape[2]), _ABSENT, _ABSENT, False)
+            d_x = d_x[..., :depth]
+        d_skip = masked.flatten(1) if ctx.needs_input_grad[4] else None
+        return d_x, None, d_weight.sum(0)[:, :depth], d_bias.sum(0), d_skip, None
+
+
+def conv(
+    x: Tensor,
+    table: Tensor | None,
+    weight: Tensor,
+    bias: Tensor | None,
+    gate: Tensor | None,
+    skip: Tensor | None,
+    relu: bool,
+) -> Tensor:
+    training, width = torch.is_grad_enabled(), weight.shape[2]
+    if training and gate is not None:  # the gate's gradient needs the sums that the kernel never stores
+        return finish(conv(x, table, weight, bias, None, None, False), gate, skip, relu)
+    operands = (
+        floats(x if x.ndim == 3 else x.unsqueeze(1)),
+        _POINTWISE if table is None else table.contiguous(),
+        padded(weight, LANES),
+        padded(torch.zeros(width) if bias is None else bias, LANES),
+    )
+    skip = _ABSENT if skip is None else padded(skip, LANES).flatten(1)
+    if training:
+        out = _Conv.apply(*operands, skip, relu)
+    else:
+        gate = _ABSENT if gate is None else padded(gate, 1 if gate.shape[1] == 1 else LANES)
+        out = _convolve(*operands, gate, skip, relu)
+    out = out if out.shape[2] == width else out[..., :width]
+    return out if x.ndim == 3 else out.squeeze(1)

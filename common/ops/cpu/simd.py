@@ -1,0 +1,131 @@
+"""A vector of 16 floats for Numba kernels. LLVM splits it into whatever registers the CPU has.
+
+Positions are flat indices into C-contiguous float32 arrays, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+VECTOR = ir.VectorType(ir.FloatType(), LANES)
+ZERO = ir.Constant(VECTOR, [0.0] * LANES)
+_INT = ir.IntType(32)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("float32x16")
+
+
+vector = _VectorType()
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, VECTOR)
+
+
+def emit_data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    return context.make_array(kind)(context, builder, array).data
+
+
+def emit_load(builder: Any, data: Any, at: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(data, [at]), VECTOR.as_pointer()), align=4, typ=VECTOR)
+
+
+def emit_store(builder: Any, data: Any, at: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(builder.gep(data, [at]), VECTOR.as_pointer()), align=4)
+
+
+def emit_shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
+
+
+def emit_splat(builder: Any, value: Any) -> Any:
+    return emit_shuffle(builder, builder.insert_element(ZERO, value, _INT(0)), ZERO, [0] * LANES)
+
+
+def emit_fma(builder: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(VECTOR, [VECTOR] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v16f32"), operands)
+
+
+@intrinsic
+def load(_: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit_load(builder, emit_data(context, builder, array, values[0]), values[1])
+
+    return vector(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        emit_store(builder, emit_data(context, builder, array, values[0]), *values[1:])
+
+    return types.void(array, types.int64, vector), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """Copy one number to every lane."""
+    return vector(types.float32), lambda context, builder, signature, values: emit_splat(builder, values[0])
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c."""
+    return vector(vector, vector, vector), lambda context, builder, signature, values: emit_fma(builder, *values)
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, value: Any) -> Any:
+    """Return `value` in the lanes where `test` is above zero, and zero elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", values[0], ZERO), values[1], ZERO)
+
+    return vector(vector, vector), emit
+
+
+@intrinsic
+def totals(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return the sums of three vectors' lanes. Folding them together takes half the shuffles."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def fold(first: Any, second: Any, run: int) -> Any:
+            lanes = [lane for lane in range(2 * LANES) if lane // run % 2 == 0]
+            halves = (emit_shuffle(builder, first, second, [lane + shift for lane in lanes]) for shift in (0, run))
+            return builder.fadd(*halves)
+
+        sums = fold(fold(values[0], values[1], 8), fold(values[2], values[2], 8), 4)
+        for step in (2, 1):
+            sums = builder.fadd(sums, emit_shuffle(builder, sums, sums, [lane ^ step for lane in range(LANES)]))
+        results = [builder.extract_element(sums, _INT(lane)) for lane in (0, 4, 8)]
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.UniTuple(types.float32, 3)(vector, vector, vector), emit
+
+
+def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return vector(vector, vector), lambda context, builder, _, values: getattr(builder, instruction)(*values)
+
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == vector else None)
+
+
+for _symbol, _instruction in (
+    (operator.add, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+):
+    _define_operator(_symbol, _instruction)
