@@ -5,6 +5,6 @@ class InputError(ValueError):
     """A mistake in a file or a setting. Its message is one line: what, why, and the remedy."""
 
 
-def one_line(error: BaseException) -> str:
+def one_line(error: BaseException, limit: int = 200) -> str:
     """Return a library's complaint in a form that fits inside one of our messages."""
-    return " ".join(str(error).split())[:200] or type(error).__name__
+    return " ".join(str(error).split())[:limit] or type(error).__name__

@@ -39,7 +39,7 @@ class Task:
 
 
 class WholeClouds(Dataset[Batch]):
-    """Every cloud at every ratio. With several ratios, a sample's id ends in `@ratio`."""
+    """Every cloud at every ratio; a sample's id ends in `@ratio`. Indices past the end draw them anew."""
 
     def __init__(self, clouds: Sequence[Prepared], ratios: Sequence[float], task: Task, seed: Sequence[int]) -> None:
         self.clouds, self.ratios, self.task, self.seed = clouds, list(dict.fromkeys(ratios)), task, seed
@@ -48,9 +48,8 @@ class WholeClouds(Dataset[Batch]):
         return len(self.clouds) * len(self.ratios)
 
     def __getitem__(self, index: int) -> Batch:
-        cloud, ratio = self.clouds[index // len(self.ratios)], self.ratios[index % len(self.ratios)]
-        name = cloud.name if len(self.ratios) == 1 else f"{cloud.name}@{ratio:g}"
-        random = np.random.default_rng([*self.seed, index])
+        cloud, ratio = self.clouds[index % len(self) // len(self.ratios)], self.ratios[index % len(self.ratios)]
+        name, random = f"{cloud.name}@{ratio:g}", np.random.default_rng([*self.seed, index])
         return self.task.augment.batch(self.task.sample(cloud.load(), name, ratio, random), random)
 
 

@@ -1,0 +1,76 @@
+"""Stored models: safetensors files and training checkpoints, which share one JSON header."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from common.errors import InputError, one_line
+from common.io.atomic import atomic_output
+from common.io.formats import check_readable
+from common.model import Model
+
+FORMAT = 1
+KEY = "pointcolor"  # of the header, in a file's metadata and in a checkpoint
+REGISTRY = "pointcolor.architectures"
+
+
+def header(model: Model) -> dict[str, Any]:
+    return {"format": FORMAT, "architecture": model.architecture, "settings": model.settings, "input": model.recipe}
+
+
+def build(stored: Mapping[str, Any]) -> Model:
+    """Return the untrained model that a header describes. A file can name only what is registered."""
+    if stored["format"] > FORMAT:
+        raise InputError(f"its format is version {stored['format']}, newer than {FORMAT}; upgrade pointcolor")
+    for entry in entry_points(group=REGISTRY, name=stored["architecture"]):
+        return entry.load()(**stored["settings"])
+    raise InputError(f"its architecture {stored['architecture']!r} is unknown; install the package that provides it")
+
+
+def restore(model: Model, state: Mapping[str, Tensor]) -> Model:
+    """Fill a model for inference. Denormal values, which slow a CPU many times over, become zero."""
+    if not all(values.isfinite().all() for values in state.values()):
+        raise InputError("some weights are not finite, so its training diverged; use an earlier checkpoint")
+    tiny = torch.finfo(torch.float32).tiny
+    model.load_state_dict({name: values * (values.abs() >= tiny) for name, values in state.items()})
+    return model.eval()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a file that is not weights trips into one line."""
+    check_readable(path)
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:
+        raise InputError(
+            f"{path}: it is damaged, or not weights ({one_line(error, 80)}); give a .safetensors or .ckpt file from `fit`"
+        ) from None
+
+
+def load(path: Path) -> Model:
+    """Read a weights file or a checkpoint. Neither can run code."""
+    with reading(path):
+        if path.suffix == ".ckpt":
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+            prefix, state = "network.", checkpoint["state_dict"]
+            state = {name.removeprefix(prefix): values for name, values in state.items() if name.startswith(prefix)}
+            return restore(build(checkpoint[KEY]), state)
+        with safetensors.safe_open(path, "pt") as file:
+            return restore(build(json.loads(file.metadata()[KEY])), safetensors.torch.load_file(path))
+
+
+def save(path: Path, model: Model) -> None:
+    state = {name: values.detach().cpu().contiguous() for name, values in model.state_dict().items()}
+    with atomic_output(path) as file:
+        file.write(safetensors.torch.save(state, {KEY: json.dumps(header(model))}))

@@ -1,0 +1,1 @@
+"""Training recipes, which `--config` finds by name."""

@@ -1,0 +1,57 @@
+"""The one kind of layer that CU-Net is made of."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from common.grid import Grid
+from common.ops.conv import conv, finish
+
+_NEGLIGIBLE = 1e-12
+
+
+class Conv(nn.Module):
+    """A submanifold convolution over a stencil of 1, 7, 19 or 27 voxels; with 1, a linear layer."""
+
+    def __init__(self, inputs: int, outputs: int, stencil: int = 1, bias: bool = True, gain: float = 1.0) -> None:
+        super().__init__()
+        bound = gain / math.sqrt(stencil * inputs)
+        self.kernel = nn.Parameter(torch.empty(stencil, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound)) if bias else None
+
+    def forward(
+        self, x: Tensor, grid: Grid, gate: Tensor | None = None, skip: Tensor | None = None, relu: bool = False
+    ) -> Tensor:
+        return conv(x, grid.neighbors(len(self.kernel)), self.kernel, self.bias, gate=gate, skip=skip, relu=relu)
+
+
+class Gate(Conv):
+    """A linear layer whose outputs start near 1, to multiply another layer's."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, gain=0.3)
+        self.bias = nn.Parameter(torch.ones(outputs))
+
+
+class NormedConv(Conv):
+    """A convolution and its batch norm, which inference folds into the kernel."""
+
+    bias: nn.Parameter
+
+    def __init__(self, inputs: int, outputs: int, stencil: int) -> None:
+        super().__init__(inputs, outputs, stencil)
+        self.norm = nn.BatchNorm1d(outputs)
+
+    def forward(
+        self, x: Tensor, grid: Grid, gate: Tensor | None = None, skip: Tensor | None = None, relu: bool = False
+    ) -> Tensor:
+        norm = self.norm
+        if self.training:
+            return finish(norm(super().forward(x, grid)), gate, skip, relu)
+        assert norm.running_mean is not None and norm.running_var is not None
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        # Weight decay leaves dead channels at values so small that their products would be denormal, and slow.
+        kernel = nn.functional.hardshrink(self.kernel * scale, _NEGLIGIBLE)
+        bias = nn.functional.hardshrink((self.bias - norm.running_mean) * scale + norm.bias, _NEGLIGIBLE)
+        return conv(x, grid.neighbors(len(kernel)), kernel, bias, gate=gate, skip=skip, relu=relu)

@@ -1,0 +1,19 @@
+"""Find weights by name or path."""
+
+import os
+from pathlib import Path
+
+from common import weights
+from common.errors import InputError
+from common.model import Model
+from cunet_lightning.published import load_published
+
+SHIPPED = {name: Path(__file__).with_name("weights") / f"{name}.safetensors" for name in ("default", "best")}
+
+
+def load_upsampler(source: str | os.PathLike[str]) -> Model:
+    """Load a shipped name, weights or a checkpoint from `fit`, or a .pth that CU-Net's authors published."""
+    path = SHIPPED.get(str(source), Path(source))
+    if not path.exists():
+        raise InputError(f"{path}: no such weights; give a file, or one of {', '.join(SHIPPED)}")
+    return load_published(path) if path.suffix == ".pth" else weights.load(path)

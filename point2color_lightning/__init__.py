@@ -1,0 +1,1 @@
+"""Unguided colorization of airborne LiDAR. It holds no model yet."""

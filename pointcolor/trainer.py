@@ -1,0 +1,83 @@
+"""The `fit`, `validate` and `test` commands."""
+
+import warnings
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import LightningDataModule
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from common.errors import InputError
+from common.training import ColorModule
+
+
+def presets() -> dict[str, Path]:
+    """Return the shipped configs by name."""
+    folder = Path(str(files("pointcolor.configs")))
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
+
+
+def _config_path(name: str) -> str:
+    if Path(name).is_file():
+        return name
+    if name not in presets():
+        raise InputError(f"{name}: no such config; give a YAML file, or one of {', '.join(presets())}")
+    return str(presets()[name])
+
+
+def _configs_first(arguments: list[str]) -> list[str]:
+    """Resolve presets, and put configs first: settings given on the command line always win."""
+    configs, others, remaining = [], [], iter(arguments)
+    for argument in remaining:
+        flag, equals, value = argument.partition("=")
+        if flag in ("--config", "-c"):
+            configs += ["--config", _config_path(value if equals else next(remaining, ""))]
+        else:
+            others.append(argument)
+    return configs + others
+
+
+class _Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> Any:
+        raise InputError(f"{' '.join(message.split())[:400]}; see --help")
+
+
+class _CommandLine(LightningCLI):
+    def init_parser(self, **options: Any) -> LightningArgumentParser:
+        parser = _Parser(**options)
+        parser.add_argument("-c", "--config", action="config", help="A YAML file, or a preset's name.")
+        return parser
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.set_defaults(
+            {
+                "model": {"class_path": "cunet_lightning.module.CUNetModule"},
+                "data": {"class_path": "common.data.folder.FolderDataModule"},
+                "trainer.default_root_dir": "runs",
+                "trainer.max_epochs": 25,
+            }
+        )
+
+    def _parse_ckpt_path(self) -> None:
+        """Take no settings from a checkpoint: they would override the command line, and could import anything."""
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        return {name: skipped for name, skipped in LightningCLI.subcommands().items() if name != "predict"}
+
+
+def run(command: str, arguments: list[str]) -> None:
+    for noise in (".*does not have many workers", ".*tensorboardX", ".*LeafSpec", ".*args parameter is intended"):
+        warnings.filterwarnings("ignore", noise)
+    _CommandLine(
+        ColorModule,
+        LightningDataModule,
+        subclass_mode_model=True,
+        subclass_mode_data=True,
+        seed_everything_default=0,
+        save_config_kwargs={"overwrite": True},
+        auto_configure_optimizers=False,
+        parser_kwargs={"prog": "pointcolor"},
+        args=[command, *_configs_first(arguments)],
+    )
