@@ -1,5 +1,6 @@
 """What every model reads: packed samples on a voxel grid. Training and inference both start at `make_batch`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -47,19 +48,24 @@ def make_batch(
     guide: Guide | None,
     origin: Triple,
     voxel_size: float,
-    spacing: float = 1.0,
+    spacing: float | None = 1.0,
     *,
     rgb: Tensor | None = None,
     attributes: Mapping[str, Tensor] | None = None,
     scored: Tensor | None = None,
     name: str = "",
+    voxels: tuple[Tensor, list[Members]] | None = None,
 ) -> Batch:
-    """Return a batch of one sample, from (N, 3) float64 positions and a guide in the same frame."""
-    coords, members = voxelize([xyz] if guide is None else [xyz, guide.xyz], origin, voxel_size)
+    """Return a batch of one sample, from (N, 3) float64 positions and a guide in the same frame.
+
+    With no spacing, the points in a voxel give it. `voxels` saves calling `voxelize` on the two clouds again.
+    """
+    coords, members = voxels or voxelize([xyz] if guide is None else [xyz, guide.xyz], origin, voxel_size)
+    spacing = spacing or voxel_size * math.sqrt(int(members[0].counts.count_nonzero()) / len(xyz))
     corner, device = xyz.new_tensor(origin), xyz.device
     bounds = torch.stack([torch.stack(column.aminmax()) for column in coords.T])
     center = corner + (bounds.double().mean(1) + 0.5) * voxel_size
-    voxels = torch.tensor([0, len(coords)], device=device)
+    rows = torch.tensor([0, len(coords)], device=device)
     columns = [(attributes or {}).get(key) for key in ATTRIBUTES]
     present = [column is not None for column in columns]
     stacked = None
@@ -72,7 +78,7 @@ def make_batch(
         attributes=stacked,
         present=torch.tensor([present], device=device),
         scored=torch.ones(len(xyz), dtype=torch.bool, device=device) if scored is None else scored,
-        grid=Grid(corner[None], xyz.new_tensor([voxel_size]), coords, voxels, members[0], {}),
+        grid=Grid(corner[None], xyz.new_tensor([voxel_size]), coords, rows, members[0], {}),
         guide=None if guide is None else pool(guide, members[1], coords),
         ids=(name,),
         spacing=xyz.new_tensor([spacing]),

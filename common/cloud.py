@@ -59,6 +59,6 @@ class Cloud:
 
     def finite(self) -> "Cloud":
         """Return the points that have a position, without the source. Depth cameras mark the others NaN."""
-        kept = np.isfinite(self.xyz).all(1)
+        kept = slice(None) if np.isfinite(self.xyz).all() else np.isfinite(self.xyz).all(1)
         attributes = {name: values[kept] for name, values in self.attributes.items()}
         return Cloud(self.xyz[kept], None if self.rgb is None else self.rgb[kept], attributes, self.crs)

@@ -15,12 +15,12 @@ from common.spacing import is_voxelized
 _YCBCR = torch.tensor([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])
 
 
-def grid_origin(xyz: Tensor, origin: Triple = (0.0, 0.0, 0.0)) -> Triple:
-    """Move an origin half a step back on a voxelized cloud, whose point p stands for the cube p +- 0.5.
+def grid_origin(xyz: Tensor, size: float, origin: Triple = (0.0, 0.0, 0.0)) -> Triple:
+    """Move a whole-sized grid half a step back on a voxelized cloud, whose point p stands for the cube p +- 0.5.
 
-    With a whole voxel size no point changes voxel, and each voxel's center becomes the middle of its points.
+    No point changes voxel, and each voxel's center becomes the middle of its points.
     """
-    if not is_voxelized(xyz):
+    if size % 1 or not is_voxelized(xyz):
         return origin
     x, y, z = (math.ceil(value - 1e-3) - 0.5 for value in origin)
     return x, y, z

@@ -30,7 +30,7 @@ def tiles(coords: Tensor, reach: int, limit: int) -> Iterator[tuple[Tensor, Tens
             pending.append((rows.index_select(0, kept), (core & inside).index_select(0, kept)))
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def predict(model: Model, batch: Batch, limit: int = TILE_VOXELS, progress: Progress | None = None) -> Tensor:
     """Return (N, 3) colors in [0, 1] for a batch of one sample: the same, whatever the limit on a tile's voxels."""
     coords = batch.grid.coords

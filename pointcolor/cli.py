@@ -1,4 +1,95 @@
+"""The command line. It imports a command's code only when that command runs."""
+
+import argparse
+import math
 import sys
-def main():
-    from pointcolor.trainer import run
-    run(sys.argv[1], sys.argv[2:])
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from common.errors import InputError
+
+_TRAINING = {
+    "fit": "train a model from a config",
+    "validate": "score a model on a data set's val split",
+    "test": "score a model on a data set's test split",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def _positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="pointcolor", description="Put color on a point cloud.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+    add = command("upsample", "color a dense cloud from a coarse colored one").add_argument
+    add("low", type=Path, metavar="LOW", help="the colored guide")
+    add("dense", type=Path, metavar="DENSE", help="the cloud to color; any colors that it has are ignored")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a PLY file: DENSE with the new colors")
+    add("--method", default="cunet", metavar="M", help="cunet (the default) or nearest")
+    add("--weights", metavar="W", help="default, best, a file from `fit`, or a .pth from CU-Net's authors")
+    add("--voxel-size", type=_positive, metavar="S", help="the guide's voxel size, in DENSE's units (default: guessed)")
+    add("--origin", type=float, nargs=3, metavar=("X", "Y", "Z"), help="a corner of its grid (default: guessed)")
+    add("--guide", default="auto", choices=["auto", "mean", "sample", "lossy"], help="what its colors are")
+    add("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
+    add("--backend", default="auto", metavar="B", help="auto, numba or reference")
+    add("--preview", type=Path, metavar="PNG", help="also draw the guide, the nearest color and the result")
+    add("--jobs", type=_positive, metavar="N", help="CPU threads (default: one a core)")
+
+    downsample = command("downsample", "make a guide: the mean color at each voxel's center")
+    add = downsample.add_argument
+    add("dense", type=Path, metavar="DENSE", help="a colored cloud or mesh")
+    add("-o", "--output", type=Path, required=True, metavar="LOW", help="a PLY file")
+    add("--ascii", action="store_true", help="write text in place of binary")
+    add = downsample.add_mutually_exclusive_group(required=True).add_argument
+    add("--ratio", type=_positive, metavar="R", help="the voxel size, in point spacings")
+    add("--voxel-size", type=_positive, metavar="S", help="the voxel size, in DENSE's units")
+
+    add = command("evaluate", "measure a cloud's colors against the true ones").add_argument
+    add("predicted", type=Path, metavar="PREDICTED")
+    add("true", type=Path, metavar="TRUE", help="the same points, in any order")
+    add("--json", action="store_true", help="print one JSON object")
+
+    add = command("demo", "upsample a generated sample, and draw the result").add_argument
+    add("-o", "--output", type=Path, default=Path("pointcolor-demo"), metavar="FOLDER", help="default: %(default)s")
+
+    for name, summary in _TRAINING.items():
+        command(name, summary)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        if arguments and arguments[0] in _TRAINING:
+            import_module("pointcolor.trainer").run(arguments[0], arguments[1:])
+            return 0
+        parser = _parser()
+        options = vars(parser.parse_args(arguments))
+        if name := options.pop("command"):
+            import_module(f"pointcolor.commands.{name}").run(**options)
+        else:
+            parser.print_help()
+    except InputError as error:
+        line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(error))
+        print(f"pointcolor: {line}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -12,7 +12,6 @@ import torch
 
 from common.cloud import stored_colors
 from common.data.views import random_view
-from common.errors import InputError
 from common.io import formats, mesh
 from common.io.atomic import atomic_output
 from common.ops.voxelize import voxelize
@@ -74,9 +73,7 @@ def prepare(source: Path, targets: list[Prepared], settings: Preparation) -> Non
             coords, rgb = random_view(parts, np.random.default_rng(zlib.crc32(target.name.encode())))
             xyz = coords.double()
         else:
-            cloud = formats.read_colored(source, settings.resolution, settings.points).finite()
-            if len(cloud) == 0:
-                raise InputError(f"{source}: no point has a finite position; take it out of the folder")
+            cloud = formats.read_colored(source, resolution=settings.resolution, points=settings.points)
             xyz, rgb = torch.from_numpy(cloud.xyz), torch.as_tensor(cloud.rgb)
         xyz = (xyz - xyz.amin(0)) / base_spacing(xyz)
         if settings.reduction > 1:

@@ -33,7 +33,7 @@ class Task:
         """Return a batch of one from prepared records. Ratio 0 gives no guide."""
         xyz, rgb = torch.from_numpy(records["xyz"].astype(np.float64)), torch.from_numpy(unit_colors(records["rgb"]))
         xyz, rgb = self.augment.cloud(xyz, rgb, random)
-        origin = grid_origin(xyz)
+        origin = grid_origin(xyz, ratio)
         guide = self.guides.draw(xyz, rgb, origin, ratio, random) if ratio else None
         return make_batch(xyz, guide, origin, ratio or UNGUIDED_RATIO, rgb=rgb, name=name)
 

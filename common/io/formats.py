@@ -42,11 +42,14 @@ def check_writable(path: Path) -> None:
     _module(path, CLOUDS, "write")
 
 
-def read(path: str | os.PathLike[str], *sampling: int) -> Cloud:
-    """Read a PLY cloud, or sample a mesh into voxels, at the resolution and point count given or the paper's."""
+def read(path: str | os.PathLike[str], *, colors: bool = True, **sampling: int) -> Cloud:
+    """Read a PLY cloud, or sample a mesh into voxels: `resolution` along its longest side, from `points` samples.
+
+    Without `colors`, the file's own are left unread, whatever state they are in.
+    """
     path = Path(path)
     check_readable(path)
-    cloud = _module(path, READABLE, "read").read(path, *(sampling if is_mesh(path) else ()))
+    cloud = _module(path, READABLE, "read").read(path, colors, **(sampling if is_mesh(path) else {}))
     if len(cloud) == 0:
         raise InputError(f"{path}: it holds no points; export it again")
     return cloud
@@ -56,11 +59,15 @@ def colorless(path: Path) -> InputError:
     return InputError(f"{path}: it has no colors; export it with red, green and blue, or with its texture")
 
 
-def read_colored(path: Path, *sampling: int) -> Cloud:
-    """Read a file that must have colors."""
-    cloud = read(path, *sampling)
+def read_colored(path: Path, **sampling: int) -> Cloud:
+    """Read the points that have a position, from a file that must have colors."""
+    cloud = read(path, colors=True, **sampling).finite()
+    if len(cloud) == 0:
+        raise InputError(f"{path}: no point has a finite position; export it again")
     if cloud.rgb is None:
         raise colorless(path)
+    if not cloud.rgb.any():
+        raise InputError(f"{path}: it has no colors, only zeros in their fields; export it with its colors")
     return cloud
 
 
@@ -72,9 +79,12 @@ def sources(path: Path) -> list[Path]:
     return [path, *sorted(beside)]
 
 
-def write(path: str | os.PathLike[str], cloud: Cloud) -> None:
-    """Write a cloud, whole or not at all. One that was read from the same format keeps all that its file held."""
+def write(path: str | os.PathLike[str], cloud: Cloud, *, text: bool = False) -> None:
+    """Write a cloud, whole or not at all. One that was read from the same format keeps all that its file held.
+
+    A PLY file is binary, unless it was read from ASCII or `text` is true.
+    """
     path = Path(path)
     module = _module(path, CLOUDS, "write")
     with atomic_output(path) as file:
-        module.write(file, cloud)
+        module.write(file, cloud, text)

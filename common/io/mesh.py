@@ -141,9 +141,9 @@ def longest_side(parts: list[Part]) -> float:
     return float(np.ptp(np.concatenate([part.corners.reshape(-1, 3) for part in parts]), axis=0).max())
 
 
-def read(path: Path, resolution: int = PAPER_RESOLUTION, points: int = PAPER_POINTS) -> Cloud:
+def read(path: Path, colors: bool = True, resolution: int = PAPER_RESOLUTION, points: int = PAPER_POINTS) -> Cloud:
     """Sample a mesh as the CU-Net paper does: random points, then the first in each voxel of a cube."""
     parts = read_parts(path)
     xyz, rgb = sample_surface(parts, points, np.random.default_rng(0))
-    coords, colors = to_voxels(xyz, rgb, longest_side(parts) / resolution * (1 + 1e-9))
-    return Cloud(coords.numpy(), colors.numpy() if any(part.paint is not None for part in parts) else None)
+    coords, rgb = to_voxels(xyz, rgb, longest_side(parts) / resolution * (1 + 1e-9))
+    return Cloud(coords.numpy(), rgb.numpy() if colors and any(part.paint is not None for part in parts) else None)

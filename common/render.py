@@ -1,0 +1,55 @@
+"""Orthographic pictures of a cloud, for people to look at."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+BACKGROUND = 0.96
+_NOTHING = np.iinfo(np.int64).max
+
+
+class Window(NamedTuple):
+    """A square of the view plane, in the cloud's units, and its picture's side in pixels."""
+
+    center: np.ndarray  # (2,): right, up
+    side: float
+    pixels: int
+
+
+def facing(xyz: np.ndarray) -> np.ndarray:
+    """Return the rotation whose columns are right, up and toward the eye: along z, unless the cloud stands along z."""
+    x, y, z = np.ptp(xyz, axis=0)
+    axes = np.eye(3)
+    right, up = (axes[0], axes[1]) if z < 1.2 * max(x, y) else (axes[0 if x >= y else 1], axes[2])
+    return np.column_stack([right, up, np.cross(right, up)])
+
+
+def visible(view: np.ndarray, window: Window, dot: float) -> np.ndarray:
+    """Return the point that each pixel shows, or -1, for (N, 3) positions in the view's frame.
+
+    A point is a square of side `dot`. A larger square just behind it closes the surface's pinholes.
+    """
+    scale, side = window.pixels / window.side, window.pixels
+    across, down = ((view[:, axis] - window.center[axis]) * sign * scale + side / 2 for axis, sign in ((0, 1), (1, -1)))
+    width = min(dot * scale, 64)
+    margin = int(width) + 2
+    points = np.flatnonzero((np.abs(across - side / 2) < side / 2 + margin) & (np.abs(down - side / 2) < side / 2 + margin))
+    depth = ((view[:, 2].max() - view[points, 2]) / dot * 4).clip(0, 2**30).astype(np.int64)
+    full = side + 4 * margin
+    nearest = np.full((full, full), _NOTHING)
+    for size, setback in ((width, 0), (2 * width, 16)):
+        size = max(1, int(np.ceil(size - 0.01)))
+        corners = np.full((full, full), _NOTHING)
+        rows, columns = ((values[points] - size / 2 + 0.5 + 2 * margin).astype(int) for values in (down, across))
+        np.minimum.at(corners, (rows, columns), (depth + setback) << 32 | points)
+        for axis, _ in product((0, 1), range(size - 1)):
+            corners = np.minimum(corners, np.roll(corners, 1, axis))
+        nearest = np.minimum(nearest, corners)
+    nearest = nearest[2 * margin : -2 * margin, 2 * margin : -2 * margin]
+    return np.where(nearest == _NOTHING, -1, nearest & 0xFFFFFFFF)
+
+
+def paint(shown: np.ndarray, colors: np.ndarray) -> np.ndarray:
+    """Return a picture in [0, 1], given `visible`'s points and a color for each pixel."""
+    return np.where(shown[..., None] < 0, np.float32(BACKGROUND), colors)

@@ -1,0 +1,3 @@
+from pointcolor.cli import main
+
+raise SystemExit(main())

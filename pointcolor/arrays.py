@@ -1,0 +1,68 @@
+"""The front door for arrays: NumPy or torch in, the same kind out."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from common.cloud import stored_colors, unit_colors
+from common.errors import InputError, one_line
+
+MAX_POINTS = 2**31 - 1  # points are numbered in int32
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """Return a device that works. Positions need float64, which Apple's MPS lacks, so `auto` is CUDA or the CPU."""
+    try:
+        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+        torch.zeros(1, dtype=torch.float64, device=device).item()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise InputError(f"the device {str(name)!r} cannot be used ({one_line(error, 80)}); choose cpu") from None
+    return device
+
+
+def _shared(array: np.ndarray) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # about read-only arrays, which we only read
+        return torch.from_numpy(array)
+
+
+def positions(xyz: Any, name: str, device: torch.device) -> tuple[Tensor, Tensor | None]:
+    """Return the finite rows as (n, 3) float64; and which rows they are, unless they are all."""
+    if np.ndim(xyz) != 2 or np.shape(xyz)[1] != 3:
+        raise InputError(f"{name} have shape {tuple(np.shape(xyz))}; pass an (N, 3) array")
+    if len(xyz) > MAX_POINTS:
+        raise InputError(f"{name} number {len(xyz):,}, over the limit of {MAX_POINTS:,}; split the cloud")
+    tensor = xyz.detach() if isinstance(xyz, Tensor) else _shared(np.ascontiguousarray(xyz, np.float64))
+    tensor = tensor.to(device, torch.float64).contiguous()
+    if tensor.sum().isfinite():
+        return tensor, None
+    kept = tensor.isfinite().all(1)
+    return tensor[kept], kept
+
+
+def colors(rgb: Any, kept: Tensor | None, count: int, device: torch.device) -> Tensor:
+    """Return the colors of the `count` positions that `positions` kept, as float32 in [0, 1]."""
+    if rgb is None:
+        raise InputError("the guide has no colors; pass the colored cloud first")
+    if isinstance(rgb, Tensor):
+        rgb = (rgb.float() if rgb.is_floating_point() else rgb).numpy(force=True)
+    rgb, rows = np.asarray(rgb), count if kept is None else len(kept)
+    if rgb.shape[:1] != (rows,):
+        raise InputError(f"the guide has {rows:,} points but colors of shape {rgb.shape}; give one for each point")
+    unit = unit_colors(rgb if kept is None else rgb[kept.cpu().numpy()], "the guide's colors")
+    return _shared(np.ascontiguousarray(unit)).to(device)
+
+
+def like(rgb: Tensor, kept: Tensor | None, given_rgb: Any, given_xyz: Any) -> Any:
+    """Return colors in the depth of the colors given, as the kind of array that the positions were.
+
+    A point with no position is black.
+    """
+    if kept is not None:
+        rgb = rgb.new_zeros(len(kept), 3).index_put_((kept,), rgb)
+    depth = str(getattr(given_rgb, "dtype", "")).removeprefix("torch.")
+    if depth in ("uint8", "uint16"):
+        rgb = torch.from_numpy(stored_colors(rgb.cpu().numpy(), depth))
+    return rgb.to(given_xyz.device) if isinstance(given_xyz, Tensor) else rgb.cpu().numpy()

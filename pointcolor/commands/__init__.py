@@ -1,0 +1,1 @@
+"""The commands that work on files, one a module. Each `run` takes its command's options."""

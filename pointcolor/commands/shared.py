@@ -1,0 +1,36 @@
+"""What the commands share: checks before any work, and the progress bar."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from common.errors import InputError
+from common.io.formats import check_readable
+
+
+def check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    """Refuse a bad input, and an output that cannot be made or would replace an input."""
+    for path in inputs:
+        check_readable(path)
+    for output in outputs:
+        if output.exists() and any(output.samefile(path) for path in inputs):
+            raise InputError(f"{output}: it is also an input; give the output another name")
+        if output.is_dir():
+            raise InputError(f"{output}: it is a folder; give a file name for the output")
+        folder = next(parent for parent in output.resolve().parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"{output}: cannot write in {folder}; choose another place")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Yield a function that shows what is being done and the share finished, if stderr is a terminal."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description:10}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda step, share: bar.update(task, description=step, completed=share)

@@ -1,0 +1,66 @@
+"""The picture that `--preview` draws: guide, nearest color and result, whole and zoomed."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from scipy.ndimage import uniform_filter
+from scipy.spatial import KDTree
+
+from common.cloud import Cloud, stored_colors
+from common.io.atomic import atomic_output
+from common.render import Window, facing, paint, visible
+from common.spacing import base_spacing
+from common.understanding import Reading
+
+_PANEL = 512
+_TITLE = 36
+_GAP = 6
+_ZOOM_VOXELS = 32
+_TITLES = "Guide", "Nearest color", "Result"
+
+
+def save_preview(path: Path, reading: Reading, result: Cloud) -> None:
+    result = result.finite()
+    low, low_rgb, rgb = reading.guide.xyz.cpu().numpy(), reading.guide.rgb.cpu().numpy(), result.rgb
+    assert rgb is not None
+    some = result.xyz[:: max(1, len(result) // 20_000)]
+    bounds = np.quantile(some, [0.001, 0.999], axis=0)  # a stray point must not shrink the picture
+    turn, tree, spacing = facing(bounds), KDTree(low), base_spacing(torch.from_numpy(result.xyz))
+    view, low_view, bounds = result.xyz @ turn, low @ turn, bounds @ turn
+
+    def panels(window: Window, guide_dot: float) -> list[np.ndarray]:
+        shown, guide = visible(view, window, spacing), visible(low_view, window, reading.size)
+        dots = np.where(_near(low_view[guide], window, guide_dot), guide, -1)
+        points, pixel_of = np.unique(shown, return_inverse=True)
+        nearest = low_rgb[tree.query(result.xyz[points])[1]][pixel_of.reshape(shown.shape)]
+        return [paint(dots, low_rgb[guide]), paint(shown, nearest), paint(shown, rgb[shown])]
+
+    whole = Window(bounds.mean(0)[:2], 1.12 * np.ptp(bounds, axis=0)[:2].max() + reading.size, _PANEL)
+    top = panels(whole, np.inf)
+    side = min(_ZOOM_VOXELS * reading.size, whole.side / 2)
+    box = max(1, round(side / whole.side * _PANEL))
+    change = uniform_filter(np.abs(top[2] - top[1]).sum(2), box, mode="constant")  # zoom where the two differ most
+    row, column = np.unravel_index(change.argmax(), change.shape)
+    center = whole.center + np.array([column - _PANEL / 2, _PANEL / 2 - row]) * whole.side / _PANEL
+    bottom = panels(Window(center, side, _PANEL), 0.6 * reading.size)
+
+    step = _PANEL + _GAP
+    sheet = Image.new("RGB", (3 * step - _GAP, _TITLE + 2 * step - _GAP), "white")
+    draw = ImageDraw.Draw(sheet)
+    for index, title in enumerate(_TITLES):
+        for level, pictures in enumerate((top, bottom)):
+            sheet.paste(Image.fromarray(stored_colors(pictures[index])), (index * step, _TITLE + level * step))
+        draw.text((index * step + _PANEL / 2, _TITLE / 2), title, "black", ImageFont.load_default(20), "mm")
+        x, y = index * step + int(column), _TITLE + int(row)
+        draw.rectangle((x - box / 2, y - box / 2, x + box / 2, y + box / 2), outline="magenta", width=2)
+    with atomic_output(path) as file:
+        sheet.save(file, "PNG", compress_level=3)
+
+
+def _near(view: np.ndarray, window: Window, dot: float) -> np.ndarray:
+    """Tell which pixels lie in the square of side `dot` round the point that they show."""
+    steps = (np.arange(window.pixels) + 0.5 - window.pixels / 2) * window.side / window.pixels
+    across, up = view[..., 0] - window.center[0] - steps, view[..., 1] - window.center[1] + steps[:, None]
+    return np.maximum(np.abs(across), np.abs(up)) < dot / 2

@@ -1,0 +1,100 @@
+"""Guided upsampling, from arrays to arrays."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from common.batch import make_batch
+from common.errors import InputError
+from common.ops.backends import check_backend, use_backend
+from common.spacing import is_voxelized
+from common.tiling import Progress, predict
+from common.understanding import KINDS, Reading, understand
+from cunet_lightning.baselines import Nearest
+from cunet_lightning.presets import load_upsampler
+from pointcolor import arrays
+
+METHODS = ("cunet", "nearest")
+
+
+class Upsampler:
+    """Colors a dense cloud from a coarse colored one, its guide.
+
+    Args:
+        method: `cunet`, or `nearest` to copy each voxel's color.
+        weights: `default`, `best`, weights or a checkpoint from `fit`, or a .pth that CU-Net's authors published.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        backend: `auto`, `numba` or `reference`.
+    """
+
+    def __init__(
+        self,
+        method: str = "cunet",
+        weights: str | os.PathLike[str] | None = None,
+        device: str | torch.device = "auto",
+        backend: str = "auto",
+    ) -> None:
+        if method not in METHODS:
+            raise InputError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+        if method != "cunet" and weights is not None:
+            raise InputError(f"the method {method!r} takes no weights; drop them, or choose cunet")
+        self.device, self.backend = arrays.choose_device(device), backend
+        check_backend(backend, self.device.type)
+        self.model = (load_upsampler(weights or "default") if method == "cunet" else Nearest()).to(self.device)
+
+    def __call__(
+        self,
+        low_xyz: Any,
+        low_rgb: Any,
+        dense_xyz: Any,
+        voxel_size: float | None = None,
+        origin: Sequence[float] | None = None,
+        guide: str = "auto",
+        progress: Progress | None = None,
+    ) -> Any:
+        """Return (N, 3) colors for `dense_xyz`: a tensor if it is one, and uint8 or uint16 if `low_rgb` is.
+
+        Args:
+            low_xyz: (M, 3) positions of the guide. Rows that are not finite are left out.
+            low_rgb: (M, 3) colors: uint8, uint16, or floats in [0, 1].
+            dense_xyz: (N, 3) positions to color. Rows that are not finite come out black.
+            voxel_size: The side of the guide's voxels, in the dense cloud's units. Worked out if not given.
+            origin: A corner of the guide's grid. Worked out if not given.
+            guide: What its colors are: `mean` of each voxel, `lossy` means, or `sample` at each point.
+            progress: Called with the share that is done, after each tile of a large cloud.
+        """
+        return self.explain(low_xyz, low_rgb, dense_xyz, voxel_size, origin, guide, progress)[0]
+
+    def explain(
+        self,
+        low_xyz: Any,
+        low_rgb: Any,
+        dense_xyz: Any,
+        voxel_size: float | None = None,
+        origin: Sequence[float] | None = None,
+        guide: str = "auto",
+        progress: Progress | None = None,
+    ) -> tuple[Any, Reading]:
+        """Do as a call does, and return how the guide was understood too; its `str` is one line."""
+        if guide != "auto" and guide not in KINDS:
+            raise InputError(f"there is no guide kind {guide!r}; choose from auto, {', '.join(KINDS)}")
+        if voxel_size is not None and not 0 < voxel_size < math.inf:
+            raise InputError(f"the voxel size is {voxel_size}; give a positive length")
+        corner: Any = None if origin is None else tuple(map(float, origin))
+        if corner is not None and (len(corner) != 3 or not math.isfinite(sum(corner))):
+            raise InputError(f"the origin is {corner}; give three finite coordinates")
+        low, low_kept = arrays.positions(low_xyz, "the guide's positions", self.device)
+        dense, kept = arrays.positions(dense_xyz, "the dense positions", self.device)
+        for name, xyz in (("guide", low), ("dense cloud", dense)):
+            if len(xyz) == 0:
+                raise InputError(f"the {name} has no point with a finite position; give one that has")
+        rgb = arrays.colors(low_rgb, low_kept, len(low), self.device)
+        with use_backend(self.backend), torch.no_grad():
+            reading = understand(low, rgb, dense, voxel_size and float(voxel_size), corner, guide)
+            spacing = 1.0 if is_voxelized(dense) else None
+            batch = make_batch(dense, reading.guide, reading.origin, reading.size, spacing, voxels=reading.voxels)
+            colors = predict(self.model, batch, progress=progress)
+        return arrays.like(colors, kept, low_rgb, dense_xyz), reading
