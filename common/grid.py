@@ -70,7 +70,9 @@ def pool(guide: Guide, members: Members, coords: Tensor) -> PooledGuide:
     held = count.bool()
     if int(count.count_nonzero()) < len(count):
         corner = coords.amin(0)
-        color[~held] = _interpolate((coords[held] - corner).double() + offset[held], color[held], coords[~held] - corner)
+        color[~held] = _interpolate(
+            (coords[held] - corner).double() + offset[held], color[held], coords[~held] - corner
+        )
     return PooledGuide(color, offset, count, held.byte() * int(guide.kind))
 
 

@@ -34,7 +34,9 @@ def visible(view: np.ndarray, window: Window, dot: float) -> np.ndarray:
     across, down = ((view[:, axis] - window.center[axis]) * sign * scale + side / 2 for axis, sign in ((0, 1), (1, -1)))
     width = min(dot * scale, 64)
     margin = int(width) + 2
-    points = np.flatnonzero((np.abs(across - side / 2) < side / 2 + margin) & (np.abs(down - side / 2) < side / 2 + margin))
+    points = np.flatnonzero(
+        (np.abs(across - side / 2) < side / 2 + margin) & (np.abs(down - side / 2) < side / 2 + margin)
+    )
     depth = ((view[:, 2].max() - view[points, 2]) / dot * 4).clip(0, 2**30).astype(np.int64)
     full = side + 4 * margin
     nearest = np.full((full, full), _NOTHING)

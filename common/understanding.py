@@ -74,7 +74,9 @@ def _lattices(
     """Yield the likely grids of a guide that lies on a lattice: its voxel centers, the origin, the size, and a label."""
     step = size or lattice_step(low)
     if step and on_lattice(low, step):
-        first = low[0].tolist() if is_voxelized(2 * probe(low)) else low_corner(low)  # rounding must not depend on order
+        first = (
+            low[0].tolist() if is_voxelized(2 * probe(low)) else low_corner(low)
+        )  # rounding must not depend on order
         if origin:
             yield low, grid_origin(dense, step, origin), step, "on the given grid"
         else:
@@ -113,7 +115,9 @@ def _check_overlap(reading: Reading, low: Tensor, dense: Tensor) -> float:
     for own, other, counts in ((held[0], held[1], members[0].counts), (held[1], held[0], members[1].counts)):
         tree = KDTree(coords[other].cpu().numpy(), balanced_tree=False, compact_nodes=False)
         alone = (own & ~other).nonzero()[:, 0]
-        distance = tree.query(coords[alone].cpu().numpy(), distance_upper_bound=_NEAR, workers=torch.get_num_threads())[0]
+        distance = tree.query(coords[alone].cpu().numpy(), distance_upper_bound=_NEAR, workers=torch.get_num_threads())[
+            0
+        ]
         shares.append(float(counts[alone].cpu()[torch.from_numpy(distance).isinf()].sum() / counts.sum()))
         if shares[0] < 0.5:
             return shares[0]

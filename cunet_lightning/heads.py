@@ -58,7 +58,9 @@ class FieldHead(nn.Module):
         shapes = [(COLUMNS, ridges, 1), *[(ridges, ridges, stencil)] * (blends - 1)] if blends else []
         self.blends = nn.ModuleList(Conv(*shape, bias=False) for shape in shapes)
         self.gates = nn.ModuleList(Gate(width, ridges) for _ in shapes)
-        self.basis = Conv(ridges, ridges, stencil, bias=False, gain=0.1) if blends else Conv(width, 3 * ridges, gain=0.01)
+        self.basis = (
+            Conv(ridges, ridges, stencil, bias=False, gain=0.1) if blends else Conv(width, 3 * ridges, gain=0.01)
+        )
 
     def forward(self, features: Tensor, inputs: Inputs, centered: Tensor | None) -> Tensor:
         grid, mixed = inputs.grid, features

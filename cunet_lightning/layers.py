@@ -14,6 +14,8 @@ _NEGLIGIBLE = 1e-12
 class Conv(nn.Module):
     """A submanifold convolution over a stencil of 1, 7, 19 or 27 voxels; with 1, a linear layer."""
 
+    bound = math.inf
+
     def __init__(self, inputs: int, outputs: int, stencil: int = 1, bias: bool = True, gain: float = 1.0) -> None:
         super().__init__()
         bound = gain / math.sqrt(stencil * inputs)
@@ -23,11 +25,14 @@ class Conv(nn.Module):
     def forward(
         self, x: Tensor, grid: Grid, gate: Tensor | None = None, skip: Tensor | None = None, relu: bool = False
     ) -> Tensor:
-        return conv(x, grid.neighbors(len(self.kernel)), self.kernel, self.bias, gate=gate, skip=skip, relu=relu)
+        table = grid.neighbors(len(self.kernel))
+        return conv(x, table, self.kernel, self.bias, bound=self.bound, gate=gate, skip=skip, relu=relu)
 
 
 class Gate(Conv):
     """A linear layer whose outputs start near 1, to multiply another layer's."""
+
+    bound = 2.0  # a chain of unbounded gates is a polynomial of high degree, which explodes on unusual input
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, gain=0.3)
@@ -48,7 +53,7 @@ class NormedConv(Conv):
     ) -> Tensor:
         norm = self.norm
         if self.training:
-            return finish(norm(super().forward(x, grid)), gate, skip, relu)
+            return finish(norm(super().forward(x, grid)), self.bound, gate, skip, relu)
         assert norm.running_mean is not None and norm.running_var is not None
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         # Weight decay leaves dead channels at values so small that their products would be denormal, and slow.

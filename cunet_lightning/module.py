@@ -63,7 +63,9 @@ class CUNetModule(ColorModule):
 
             optimizer = SOAP(self.parameters(), betas=(0.95, 0.99), precondition_frequency=20, **options)
         else:
-            optimizer = (torch.optim.Adam if self.optimizer == "adam" else torch.optim.AdamW)(self.parameters(), **options)
+            optimizer = (torch.optim.Adam if self.optimizer == "adam" else torch.optim.AdamW)(
+                self.parameters(), **options
+            )
         if self.schedule == "step":
             return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, step_size=10, gamma=0.1)]
         total = self.trainer.estimated_stepping_batches

@@ -35,7 +35,12 @@ class Augment:
         if random.random() < self.repaint:
             rgb = _repaint((xyz - xyz[0]).float(), random)
         if random.random() < self.blur and is_voxelized(xyz):
-            rgb = _blur(xyz.long(), rgb, log_uniform(random, 0.4, 1.2))
+            soft = _blur(xyz.long(), rgb, log_uniform(random, 0.4, 1.2))
+            # Real optics leave more fine detail than a Gaussian does, and a sensor adds grain afterward.
+            rgb = soft.lerp(rgb, random.uniform(0.05, 0.35)) if random.random() < 0.35 else soft
+            if random.random() < 0.2:
+                grain = random.normal(0, random.uniform(0.3, 1.5) / 255, (len(rgb), random.choice([1, 3])))
+                rgb = (rgb + torch.from_numpy(grain).float()).clamp_(0, 1)
         if random.random() < self.turn:
             xyz = xyz + torch.from_numpy(random.integers(0, 720, 3).astype(np.float64))
         return xyz, rgb.mul(255).round_().div_(255)
@@ -73,7 +78,9 @@ def _repaint(xyz: Tensor, random: np.random.Generator) -> Tensor:
     frame = np.linalg.qr(np.column_stack([normal, random.normal(size=(3, 2))]))[0][:, 1:]
     scale = log_uniform(random, 0.4, 1.4) * 2 / image.shape[1]
     where = centered @ torch.from_numpy(frame * scale).float() + torch.from_numpy(random.uniform(-1, 1, 2)).float()
-    found = torch.nn.functional.grid_sample(image[None], where[None, None], padding_mode="reflection", align_corners=False)
+    found = torch.nn.functional.grid_sample(
+        image[None], where[None, None], padding_mode="reflection", align_corners=False
+    )
     return found[0, :, 0].T.contiguous()
 
 

@@ -107,7 +107,9 @@ class FolderDataModule(LightningDataModule):
         for split in _NEEDED.get(self._stage, SPLITS):
             found = self._entries(split).items()
             missing = [(path, targets) for path, targets in found if not all(one.path.exists() for one in targets)]
-            for path, targets in track(missing, f"Preparing {split}", console=Console(stderr=True), disable=not missing):
+            for path, targets in track(
+                missing, f"Preparing {split}", console=Console(stderr=True), disable=not missing
+            ):
                 prepare(path, targets, self.preparation[split])
 
     def _clouds(self, split: str) -> list[Prepared]:

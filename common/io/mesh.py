@@ -127,11 +127,15 @@ def _look_up(texture: torch.Tensor, uv: torch.Tensor) -> torch.Tensor:
     """Sample bilinearly. Textures repeat, and v runs upward."""
     uv = torch.where((uv < 0) | (uv > 1), uv - uv.floor(), uv)
     where = (uv * 2 - 1) * torch.tensor([1, -1])
-    found = torch.nn.functional.grid_sample(texture[None], where[None, None], padding_mode="border", align_corners=False)
+    found = torch.nn.functional.grid_sample(
+        texture[None], where[None, None], padding_mode="border", align_corners=False
+    )
     return found[0, :, 0].T
 
 
-def to_voxels(xyz: torch.Tensor, rgb: torch.Tensor, size: float, average: bool = False) -> tuple[torch.Tensor, torch.Tensor]:
+def to_voxels(
+    xyz: torch.Tensor, rgb: torch.Tensor, size: float, average: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the occupied voxels, counted from the low corner, with each one's first color or its mean."""
     coords, (members,) = voxelize([xyz], tuple(xyz.amin(0).tolist()), size)
     return coords, voxel_mean(rgb, members) if average else rgb[first_points(members)]

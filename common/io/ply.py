@@ -85,7 +85,9 @@ def _parse_rows(lines: list[bytes], vertex: PlyElement) -> np.ndarray:
         raise _cut_short(vertex)
     # Positions keep every digit that the text gives, even if the header calls them float.
     table = np.loadtxt(lines, [(one.name, np.float64) for one in vertex.properties], comments=None, ndmin=1)
-    records = np.empty(len(table), [(p.name, "f8" if p.name.lower() in "xyz" else p.dtype()) for p in vertex.properties])
+    records = np.empty(
+        len(table), [(p.name, "f8" if p.name.lower() in "xyz" else p.dtype()) for p in vertex.properties]
+    )
     for one in vertex.properties:
         with np.errstate(invalid="ignore", over="ignore"):
             records[one.name] = table[one.name]

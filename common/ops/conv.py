@@ -1,4 +1,6 @@
-"""Submanifold sparse convolution, with bias, gate, skip connection and ReLU fused."""
+"""Submanifold sparse convolution, with bias, bound, gate, skip connection and ReLU fused."""
+
+import math
 
 import torch
 from torch import Tensor
@@ -12,17 +14,19 @@ def conv(
     weight: Tensor,
     bias: Tensor | None = None,
     *,
+    bound: float = math.inf,
     gate: Tensor | None = None,
     skip: Tensor | None = None,
     relu: bool = False,
 ) -> Tensor:
-    """Return (bias + the sum over k of x[table[v, k]] @ weight[k]) * gate[v] + skip[v], then ReLU if asked.
+    """Return sums * gate[v] + skip[v], then ReLU if asked.
 
+    sums is the bias plus the sum over k of x[table[v, k]] @ weight[k], clamped to +-bound.
     x is (V, C_in), or (V, R, C_in) to run R signals through the same weights (K, C_in, C_out) and gate.
     gate is (V, C_out) or (V, 1); skip has the result's shape. table is (V, K), from `neighbor_table`,
     or None for a per-voxel linear layer with K = 1. Only the reference differentiates twice.
     """
-    return implementation("conv", x.device)(x, table, weight, bias, gate, skip, relu)
+    return implementation("conv", x.device)(x, table, weight, bias, bound, gate, skip, relu)
 
 
 def reference(
@@ -30,6 +34,7 @@ def reference(
     table: Tensor | None,
     weight: Tensor,
     bias: Tensor | None,
+    bound: float,
     gate: Tensor | None,
     skip: Tensor | None,
     relu: bool,
@@ -41,10 +46,12 @@ def reference(
         if k != center:
             rows = torch.nonzero(column >= 0)[:, 0]
             out.index_add_(0, rows, x.index_select(0, column[rows]) @ weight[k])
-    return finish(out if bias is None else out + bias, gate, skip, relu)
+    return finish(out if bias is None else out + bias, bound, gate, skip, relu)
 
 
-def finish(out: Tensor, gate: Tensor | None, skip: Tensor | None, relu: bool) -> Tensor:
+def finish(out: Tensor, bound: float, gate: Tensor | None, skip: Tensor | None, relu: bool) -> Tensor:
+    if bound < math.inf:
+        out = torch.nn.functional.hardtanh(out, -bound, bound)
     if gate is not None:
         out = out * (gate if out.ndim == 2 else gate[:, None])
     if skip is not None:

@@ -3,6 +3,7 @@
 Kernels see x as (V * signals, C_in): a voxel's signals are consecutive rows.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch.autograd.function import once_differentiable
 from common.ops.conv import finish
 from common.ops.cpu.jit import Array, Kernel, empty, floats, helper, padded, share, threads
 from common.ops.cpu.matmul import OUTER_ROWS, ROWS, add_outer_products, add_products
-from common.ops.cpu.simd import LANES, load, splat, store, where_positive
+from common.ops.cpu.simd import LANES, clamp, load, splat, store, where_positive
 
 TILE = 192  # output voxels whose sums stay in the nearest caches while every offset adds to them
 _POINTWISE = torch.empty(0, 1, dtype=torch.int32)
@@ -46,7 +47,16 @@ def _list_pairs(table: Array, k: int, first: int, voxels: int, signals: int, sou
 
 @Kernel
 def _forward(
-    x: Array, table: Array, weight: Array, bias: Array, gate: Array, skip: Array, relu: bool, out: Array, scratch: Array
+    x: Array,
+    table: Array,
+    weight: Array,
+    bias: Array,
+    bound: float,
+    gate: Array,
+    skip: Array,
+    relu: bool,
+    out: Array,
+    scratch: Array,
 ) -> None:
     (total, signals, width), parts = out.shape, len(scratch)
     for part in prange(parts):
@@ -63,6 +73,9 @@ def _forward(
             for k in range(len(weight)):
                 count = _list_pairs(table, k, first, voxels, signals, sources, targets)
                 add_products(sums, targets, x, sources, count, weight[k])
+            if bound < math.inf:
+                for at in range(0, voxels * signals * width, LANES):
+                    store(sums, at, clamp(load(sums, at), splat(-bound), splat(bound)))
             if len(gate):
                 for voxel in range(voxels):
                     for column in range(0, width, LANES):
@@ -105,17 +118,19 @@ def _backward(
                 add_outer_products(d_weight[part, k], x, sources, masked[first:], targets, count)
 
 
-def _convolve(x: Tensor, table: Tensor, weight: Tensor, bias: Tensor, gate: Tensor, skip: Tensor, relu: bool) -> Tensor:
+def _convolve(
+    x: Tensor, table: Tensor, weight: Tensor, bias: Tensor, bound: float, gate: Tensor, skip: Tensor, relu: bool
+) -> Tensor:
     voxels, signals, width = *x.shape[:2], len(bias)
     out = empty(voxels, signals, width)
-    _forward(x, table, weight, bias, gate, skip, relu, out, empty(threads(), TILE * signals + 1, width))
+    _forward(x, table, weight, bias, float(bound), gate, skip, relu, out, empty(threads(), TILE * signals + 1, width))
     return out
 
 
 class _Conv(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, table: Tensor, weight: Tensor, bias: Tensor, skip: Tensor, relu: bool) -> Tensor:
-        out = _convolve(x, table, weight, bias, _ABSENT, skip, relu)
+        out = _convolve(x, table, weight, bias, math.inf, _ABSENT, skip, relu)
         ctx.save_for_backward(x, table, weight, out)
         ctx.relu = relu
         return out
@@ -133,7 +148,7 @@ class _Conv(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             # Offset K - 1 - k undoes offset k, so the same table serves the transposed convolution.
             mirrored = padded(weight.flip(0).transpose(1, 2), LANES)
-            d_x = _convolve(masked, table, mirrored, torch.zeros(mirrored.shape[2]), _ABSENT, _ABSENT, False)
+            d_x = _convolve(masked, table, mirrored, torch.zeros(mirrored.shape[2]), math.inf, _ABSENT, _ABSENT, False)
             d_x = d_x[..., :depth]
         d_skip = masked.flatten(1) if ctx.needs_input_grad[4] else None
         return d_x, None, d_weight.sum(0)[:, :depth], d_bias.sum(0), d_skip, None
@@ -144,13 +159,14 @@ def conv(
     table: Tensor | None,
     weight: Tensor,
     bias: Tensor | None,
+    bound: float,
     gate: Tensor | None,
     skip: Tensor | None,
     relu: bool,
 ) -> Tensor:
     training, width = torch.is_grad_enabled(), weight.shape[2]
-    if training and gate is not None:  # the gate's gradient needs the sums that the kernel never stores
-        return finish(conv(x, table, weight, bias, None, None, False), gate, skip, relu)
+    if training and (gate is not None or bound < math.inf):  # their gradients need the sums, which are never stored
+        return finish(conv(x, table, weight, bias, math.inf, None, None, False), bound, gate, skip, relu)
     operands = (
         floats(x if x.ndim == 3 else x.unsqueeze(1)),
         _POINTWISE if table is None else table.contiguous(),
@@ -162,6 +178,6 @@ def conv(
         out = _Conv.apply(*operands, skip, relu)
     else:
         gate = _ABSENT if gate is None else padded(gate, 1 if gate.shape[1] == 1 else LANES)
-        out = _convolve(*operands, gate, skip, relu)
+        out = _convolve(*operands, bound, gate, skip, relu)
     out = out if out.shape[2] == width else out[..., :width]
     return out if x.ndim == 3 else out.squeeze(1)

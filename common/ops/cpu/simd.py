@@ -96,6 +96,16 @@ def where_positive(_: Any, test: Any, value: Any) -> Any:
 
 
 @intrinsic
+def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, low, high = values
+        value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
+        return builder.select(builder.fcmp_ordered("<", value, high), value, high)
+
+    return vector(vector, vector, vector), emit
+
+
+@intrinsic
 def totals(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return the sums of three vectors' lanes. Folding them together takes half the shuffles."""
 
