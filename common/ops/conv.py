@@ -22,7 +22,7 @@ def conv(
     """Return sums * gate[v] + skip[v], then ReLU if asked.
 
     sums is the bias plus the sum over k of x[table[v, k]] @ weight[k], clamped to +-bound.
-    x is (V, C_in), or (V, R, C_in) to run R signals through the same weights (K, C_in, C_out) and gate.
+    x is (V, C_in), or (V, 3, C_in) to run three signals through the same weights (K, C_in, C_out) and gate.
     gate is (V, C_out) or (V, 1); skip has the result's shape. table is (V, K), from `neighbor_table`,
     or None for a per-voxel linear layer with K = 1. Only the reference differentiates twice.
     """

@@ -7,10 +7,10 @@ Keys are whole coordinates, so neither time nor memory depends on how far apart 
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
-from common.ops.cpu.jit import Array, helper
+from common.ops.cpu.jit import Array, helper, subroutine
 
 
 @intrinsic
@@ -50,13 +50,13 @@ def insert(slots: Array, bricks: Array, count: int, x: int, y: int, z: int) -> t
     return count, count + 1
 
 
-@njit(no_cpython_wrapper=True)
+@subroutine
 def with_room(old: Array, count: int, room: int) -> tuple[Array, Array]:
     """Return the slots and bricks of a set that holds `old[:count]` and has space for `room` bricks in all."""
     size = 16
-    while size < 2 * room:
+    while size < 4 * room:
         size *= 2
-    slots, bricks = np.empty(size, np.int32), np.empty((size // 2, 4), np.int64)
+    slots, bricks = np.empty(size, np.int32), np.empty((size // 4, 4), np.int64)
     for slot in range(size):
         slots[slot] = -1
     for brick in range(count):

@@ -13,11 +13,16 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from common.ops.conv import finish
-from common.ops.cpu.jit import Array, Kernel, empty, floats, helper, padded, share, threads
-from common.ops.cpu.matmul import OUTER_ROWS, ROWS, add_outer_products, add_products
-from common.ops.cpu.simd import LANES, clamp, load, splat, store, where_positive
+from common.ops.cpu.jit import Array, Kernel, floats, helper, padded, share, threads
+from common.ops.cpu.memory import empty
+from common.ops.cpu.matmul import OUTER_ROWS, ROWS, WIDE, add_outer_products, add_products
+from common.ops.cpu.simd import LANES, load, prefetch, splat, store, where_positive
+from common.ops.cpu.stencil import AHEAD, UNROLL, convolve_block
 
 TILE = 192  # output voxels whose sums stay in the nearest caches while every offset adds to them
+# Up to this many offsets, most neighbors are there, and multiplying zeros for the rest is quickest.
+# Beyond it, each offset first lists the pairs that exist.
+_FULL_STENCIL = 7
 _POINTWISE = torch.empty(0, 1, dtype=torch.int32)
 _ABSENT = torch.empty(0, 0)
 
@@ -45,6 +50,20 @@ def _list_pairs(table: Array, k: int, first: int, voxels: int, signals: int, sou
     return count
 
 
+@helper
+def _fetch_ahead(x: Array, table: Array, out: Array, first: int, voxels: int) -> None:
+    """Ask for the rows that a later block writes, and those of its neighbors along x, which lie far off in memory."""
+    read, written = x.shape[1] * x.shape[2], out.shape[1] * out.shape[2]
+    for at in range(first * written, (first + voxels) * written, LANES):
+        prefetch(out, at)
+    center = table.shape[1] // 2
+    for voxel in range(first, min(first + voxels, len(table))):
+        before, after = table[np.uint64(voxel), center - 1] * read, table[np.uint64(voxel), center + 1] * read
+        for at in range(0, read, LANES):
+            prefetch(x, max(before, 0) + at)
+            prefetch(x, max(after, 0) + at)
+
+
 @Kernel
 def _forward(
     x: Array,
@@ -58,38 +77,35 @@ def _forward(
     out: Array,
     scratch: Array,
 ) -> None:
-    (total, signals, width), parts = out.shape, len(scratch)
+    (total, signals, width), parts, center = out.shape, len(scratch), len(weight) // 2
+    paired = width - width % (2 * LANES) if WIDE else 0
     for part in prange(parts):
-        sums = scratch[part]
-        sums[-1] = 0
+        sums, zeros = scratch[part], np.zeros(signals * x.shape[2], np.float32)
         sources, targets = np.empty(len(sums) + ROWS, np.int32), np.empty(len(sums) + ROWS, np.int32)
+        listed = weight[center : center + 1] if len(sums) else weight
+        arrays = x, table, listed, bias, gate, skip, out, zeros, sums
         begin, end = share(part, parts, total)
         for first in range(begin, end, TILE):
-            voxels = min(TILE, end - first)
-            for column in range(0, width, LANES):
-                start = load(bias, column)
-                for row in range(voxels * signals):
-                    store(sums, row * width + column, start)
-            for k in range(len(weight)):
-                count = _list_pairs(table, k, first, voxels, signals, sources, targets)
-                add_products(sums, targets, x, sources, count, weight[k])
-            if bound < math.inf:
-                for at in range(0, voxels * signals * width, LANES):
-                    store(sums, at, clamp(load(sums, at), splat(-bound), splat(bound)))
-            if len(gate):
-                for voxel in range(voxels):
-                    for column in range(0, width, LANES):
-                        wide = gate.shape[1] > 1
-                        by = load(gate, (first + voxel) * width + column) if wide else splat(gate[first + voxel, 0])
-                        for signal in range(signals):
-                            at = (voxel * signals + signal) * width + column
-                            store(sums, at, load(sums, at) * by)
-            base = first * signals * width
-            for at in range(0, voxels * signals * width, LANES):
-                value = load(sums, at)
-                if len(skip):
-                    value = value + load(skip, base + at)
-                store(out, base + at, where_positive(value, value) if relu else value)
+            last = min(first + TILE, end) - 1
+            if len(sums):
+                for at in range(0, sums.size, LANES):
+                    store(sums, at, splat(0))
+                for k in range(len(weight)):
+                    if k != center:
+                        count = _list_pairs(table, k, first, last + 1 - first, signals, sources, targets)
+                        add_products(sums, targets, x, sources, count, weight[k])
+            for voxel in range(first, last + 1, ROWS // signals):
+                _fetch_ahead(x, table, out, voxel + AHEAD, ROWS // signals)
+                for column in range(0, paired, 2 * LANES):
+                    if signals == 1:
+                        convolve_block(arrays, bound, relu, (voxel, last, column), first, 1, 2)
+                    else:
+                        convolve_block(arrays, bound, relu, (voxel, last, column), first, 3, 2)
+                for column in range(paired, width, LANES):
+                    if signals == 1:
+                        convolve_block(arrays, bound, relu, (voxel, last, column), first, 1, 1)
+                    else:
+                        convolve_block(arrays, bound, relu, (voxel, last, column), first, 3, 1)
 
 
 @Kernel
@@ -123,7 +139,10 @@ def _convolve(
 ) -> Tensor:
     voxels, signals, width = *x.shape[:2], len(bias)
     out = empty(voxels, signals, width)
-    _forward(x, table, weight, bias, float(bound), gate, skip, relu, out, empty(threads(), TILE * signals + 1, width))
+    scratch = empty(threads(), TILE * signals + 1 if len(weight) > _FULL_STENCIL else 0, width)
+    if x.shape[2] % UNROLL:
+        x, weight = padded(x, UNROLL), floats(padded(weight.mT, UNROLL).mT)
+    _forward(x, table, weight, bias, float(bound), gate, skip, relu, out, scratch)
     return out
 
 

@@ -4,42 +4,32 @@ import numpy as np
 from numba import prange
 from torch import Tensor
 
-from common.ops.cpu.jit import Array, Kernel, empty, floats, helper, share, threads
-from common.ops.cpu.simd import LANES, fma, load, splat, store, totals, where_positive
+from common.ops.cpu.jit import Array, Kernel, floats, helper, share, threads
+from common.ops.cpu.memory import empty
+from common.ops.cpu.simd import LANES, fma, gather_columns, load, prefetch, splat, store, totals
 from common.ops.differences import COLUMNS, NOISE_FLOOR, RIDGE, SOFTENING
 from common.ops.neighbor_table import CUBE
 
 _STEPS = np.zeros((3, COLUMNS), np.float32)
 _STEPS[:, :27] = np.transpose(CUBE)
-_BLOCK = 16  # gathered ahead, so that vector loads do not wait on the scalar stores that feed them
-_FIELDS = 7  # red, green, blue, x, y, z, present
+_BLOCK = 16  # voxels whose neighbors are listed, and whose fits are solved, together
 
 
 @helper
-def _gather(color: Array, anchor: Array, table: Array, voxel: np.uint64, near: Array) -> None:
-    for k in range(27):
-        row = table[voxel, k]
-        other = np.uint64(row) if row >= 0 else voxel
-        for axis in range(3):
-            near[axis, k], near[3 + axis, k] = color[other, axis], anchor[other, axis]
-        near[6, k] = other != voxel
-
-
-@helper
-def _describe(near: Array, steps: Array, out: Array) -> np.float32:
+def _describe(packed: Array, near: Array, own: Array, steps: Array, out: Array) -> np.float32:
     xx = yy = zz = xy = yz = zx = mass = energy = splat(0)
     rx = ry = rz = gx = gy = gz = bx = by = bz = rm = gm = bm = splat(0)
     for at in (0, LANES):
-        present = load(near, 6 * COLUMNS + at)
-        r = where_positive(present, load(near, at) - splat(near[0, 13]))
-        g = where_positive(present, load(near, COLUMNS + at) - splat(near[1, 13]))
-        b = where_positive(present, load(near, 2 * COLUMNS + at) - splat(near[2, 13]))
+        r, g, b, x, y, z, present, _ = gather_columns(packed, near, at)
+        r = (r - splat(own[0])) * present
+        g = (g - splat(own[1])) * present
+        b = (b - splat(own[2])) * present
         store(out, at, r)
         store(out, COLUMNS + at, g)
         store(out, 2 * COLUMNS + at, b)
-        x = load(near, 3 * COLUMNS + at) - splat(near[3, 13]) + load(steps, at)
-        y = load(near, 4 * COLUMNS + at) - splat(near[4, 13]) + load(steps, COLUMNS + at)
-        z = load(near, 5 * COLUMNS + at) - splat(near[5, 13]) + load(steps, 2 * COLUMNS + at)
+        x = x - splat(own[3]) + load(steps, at)
+        y = y - splat(own[4]) + load(steps, COLUMNS + at)
+        z = z - splat(own[5]) + load(steps, 2 * COLUMNS + at)
         distance = fma(x, x, fma(y, y, fma(z, z, splat(SOFTENING))))
         w = present / (distance * distance)
         wx, wy, wz = w * x, w * y, w * z
@@ -75,22 +65,32 @@ def _describe(near: Array, steps: Array, out: Array) -> np.float32:
 
 @Kernel
 def _differences(
-    color: Array, anchor: Array, table: Array, steps: Array, out: Array, contrast: Array, scratch: Array
+    color: Array, anchor: Array, table: Array, steps: Array, packed: Array, out: Array, contrast: Array, parts: int
 ) -> None:
-    parts = len(scratch)
+    """`packed` is room for a row of zeros, which stands for no voxel, then each voxel's color, anchor and a 1."""
+    for field in range(8):
+        packed[0, field] = 0
+    for v in prange(len(out)):
+        for axis in range(3):
+            packed[v + 1, axis], packed[v + 1, 3 + axis] = color[v, axis], anchor[v, axis]
+        packed[v + 1, 6], packed[v + 1, 7] = 1, 0
     for part in prange(parts):
-        near = scratch[part]
+        near = np.zeros((_BLOCK, COLUMNS), np.uint32)
         begin, end = share(part, parts, len(out))
         for first in range(begin, end, _BLOCK):
             count = min(_BLOCK, end - first)
             for i in range(count):
-                _gather(color, anchor, table, np.uint64(first + i), near[i])
+                for k in range(27):
+                    near[np.uint64(i), k] = table[np.uint64(first + i), k] + 1
+                near[np.uint64(i), 13] = 0
             for i in range(count):
-                contrast[first + i] = _describe(near[i], steps, out[first + i])
+                voxel = np.uint64(first + i)
+                for at in range(0, 3 * COLUMNS, LANES):
+                    prefetch(out, (first + i + _BLOCK) * 3 * COLUMNS + at)
+                contrast[voxel] = _describe(packed, near[np.uint64(i)], packed[first + i + 1], steps, out[voxel])
 
 
 def differences(color: Tensor, anchor: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
     out, contrast = empty(len(color), 3, COLUMNS), empty(len(color))
-    scratch = empty(threads(), _BLOCK, _FIELDS, COLUMNS).zero_()
-    _differences(floats(color), floats(anchor), table, _STEPS, out, contrast, scratch)
+    _differences(floats(color), floats(anchor), table, _STEPS, empty(len(color) + 1, 8), out, contrast, threads())
     return out, contrast

@@ -45,6 +45,11 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[call-overload]
 
 
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that allocates. An array must grow in one of these: in a `prange`, its length is frozen."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[call-overload]
+
+
 class Kernel:
     """A function whose `prange` loops run on `threads()` threads. Tensors reach it as arrays."""
 
@@ -90,14 +95,6 @@ class Kernel:
 def share(part: int, parts: int, count: int) -> tuple[int, int]:
     """Return the bounds of one of `parts` equal shares of range(count)."""
     return count * np.int64(part) // parts, count * (np.int64(part) + 1) // parts
-
-
-def empty(*shape: int, dtype: type = np.float32) -> Tensor:
-    """Allocate through NumPy, which asks for huge pages: first writes are several times faster."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64  # a vector must not straddle two cache lines
-    return torch.from_numpy(memory[start : start + size].view(dtype).reshape(shape))
 
 
 def floats(tensor: Tensor) -> Tensor:

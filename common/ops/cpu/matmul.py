@@ -13,10 +13,10 @@ from common.ops.cpu.jit import Array, helper
 from common.ops.cpu.simd import LANES, emit_data, emit_fma, emit_load, emit_splat, emit_store
 
 _features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-_WIDE = "+avx512f" in (codegen.get_host_cpu_features() if _features is None else _features)
+WIDE = "+avx512f" in (codegen.get_host_cpu_features() if _features is None else _features)
 # AVX-512's registers hold 24 vectors of sums beside the operands; AVX2's and NEON's hold 6.
-ROWS = 12 if _WIDE else 6
-OUTER_ROWS = 8 if _WIDE else 4
+ROWS = 12 if WIDE else 6
+OUTER_ROWS = 8 if WIDE else 4
 _INDEX = ir.IntType(64)
 
 
@@ -100,7 +100,7 @@ def add_products(sums: Array, targets: Array, x: Array, sources: Array, count: i
     The width is a multiple of LANES.
     """
     width = weight.shape[1]
-    paired = width - width % (2 * LANES) if _WIDE else 0
+    paired = width - width % (2 * LANES) if WIDE else 0
     for column in range(0, paired, 2 * LANES):
         for first in range(0, count, ROWS):
             _product_block(sums, targets, x, sources, weight, weight.shape, (first, column), 2)
@@ -113,7 +113,7 @@ def add_products(sums: Array, targets: Array, x: Array, sources: Array, count: i
 def add_outer_products(sums: Array, x: Array, sources: Array, y: Array, targets: Array, count: int) -> None:
     """Do sums += x[sources[:count]].T @ y[targets[:count]]. Its shape is a multiple of (OUTER_ROWS, LANES)."""
     depth, width = sums.shape
-    paired = width - width % (2 * LANES) if _WIDE else 0
+    paired = width - width % (2 * LANES) if WIDE else 0
     for first in range(0, depth, OUTER_ROWS):
         for column in range(0, paired, 2 * LANES):
             _outer_block(sums, x, sources, y, targets, sums.shape, (first, column, count), 2)

@@ -7,49 +7,79 @@ from numba import prange
 from torch import Tensor
 
 from common.ops.cpu.bricks import bit_of, insert, slot_of, with_room
-from common.ops.cpu.jit import Array, Kernel, empty, share, threads
+from common.ops.cpu.jit import Array, Kernel, helper, share, threads
+from common.ops.cpu.memory import empty
 from common.ops.neighbor_table import STENCILS
 
 
 def _routes(stencil: int) -> Array:
-    """For each place in a brick and each offset: 64 * which of the 27 bricks round it, plus the place there."""
+    """For each place in a brick and each offset: 64 * which of the 27 bricks round it, plus the place there.
+
+    A last row holds the brick at each offset.
+    """
     cells = np.indices((4, 4, 4)).reshape(3, -1).T[:, None] + np.array(STENCILS[stencil])
-    return np.ascontiguousarray(((cells >> 2) + 1) @ [9, 3, 1] * 64 + (cells & 3) @ [16, 4, 1], np.uint16)
+    places = ((cells >> 2) + 1) @ [9, 3, 1] * 64 + (cells & 3) @ [16, 4, 1]
+    return np.ascontiguousarray(np.vstack([places, (cells[0] + 1) @ [9, 3, 1]]), np.int16)
 
 
 _ROUTES = {stencil: _routes(stencil) for stencil in STENCILS}
 
 
+@helper
+def _other_brick(coords: Array, one: np.uint64, other: np.uint64) -> bool:
+    return (
+        coords[one, 0] ^ coords[other, 0] | coords[one, 1] ^ coords[other, 1] | coords[one, 2] ^ coords[other, 2]
+    ) >> 2 != 0
+
+
 @Kernel
-def _fill(coords: Array, base: int, routes: Array, table: Array, parts: int) -> None:
-    slots, bricks = with_room(coords, 0, len(coords) // 8)
-    count, brick_of = 0, np.empty(len(coords), np.uint32)
-    for v in range(len(coords)):
-        if count == len(bricks):
-            slots, bricks = with_room(bricks, count, 2 * count)
-        brick_of[v], count = insert(slots, bricks, count, coords[v, 0] >> 2, coords[v, 1] >> 2, coords[v, 2] >> 2)
-    rows = np.full(64 * (count + 1), -1, np.int32)  # the first brick stays empty, and stands for absent ones
-    for v in prange(len(coords)):
-        rows[64 * (brick_of[v] + 1) + bit_of(coords[v, 0], coords[v, 1], coords[v, 2])] = base + v
+def _find_runs(coords: Array, firsts: Array) -> int:
+    """List where each run of voxels in one brick begins, then the end; return the number of runs."""
+    runs, firsts[0] = 1, 0
+    for voxel in range(1, len(coords)):
+        firsts[np.uint64(runs)] = voxel
+        runs += _other_brick(coords, np.uint64(voxel), np.uint64(voxel - 1))
+    firsts[runs] = len(coords)
+    return runs
+
+
+@Kernel
+def _fill(coords: Array, base: int, firsts: Array, routes: Array, rows: Array, table: Array, parts: int) -> None:
+    """`rows` is room for 64 voxels to a brick. Its first brick stays empty, and stands for the absent ones."""
+    runs, count = len(firsts) - 1, 0
+    slots, bricks = with_room(coords, 0, runs)
+    brick_of = np.empty(runs, np.int64)
+    for run in range(runs):
+        v = firsts[run]
+        brick_of[run], count = insert(slots, bricks, count, coords[v, 0] >> 2, coords[v, 1] >> 2, coords[v, 2] >> 2)
+    for place in prange(64 * (count + 1)):
+        rows[place] = -1
+    for run in prange(runs):
+        for i in range(firsts[run], firsts[run + 1]):
+            at = np.uint64(i)
+            rows[np.uint64(64 * (brick_of[run] + 1) + bit_of(coords[at, 0], coords[at, 1], coords[at, 2]))] = base + i
     for part in prange(parts):
-        near, last = np.empty(27, np.uint64), -1
-        begin, end = share(part, parts, len(coords))
-        for i in range(begin, end):
-            voxel = np.uint64(i)
-            x, y, z = coords[voxel, 0], coords[voxel, 1], coords[voxel, 2]
-            if brick_of[voxel] != last:
-                last = brick_of[voxel]
-                for n in range(27):
-                    at = slot_of(slots, bricks, (x >> 2) + n // 9 - 1, (y >> 2) + n // 3 % 3 - 1, (z >> 2) + n % 3 - 1)
-                    near[n] = 64 * (slots[at] + 1)
-            place = np.uint64(bit_of(x, y, z))
-            for k in range(routes.shape[1]):
-                route = routes[place, k]
-                table[voxel, k] = rows[near[np.uint64(route >> 6)] + np.uint64(route & 63)]
+        near = np.empty(27, np.uint64)
+        begin, end = share(part, parts, runs)
+        for own in range(begin, end):
+            x, y, z = bricks[brick_of[own], 0], bricks[brick_of[own], 1], bricks[brick_of[own], 2]
+            for k in range(routes.shape[1]):  # the bricks that a stencil reaches lie at its own offsets
+                n = routes[64, k]
+                near[n] = 64 * (slots[slot_of(slots, bricks, x + n // 9 - 1, y + n // 3 % 3 - 1, z + n % 3 - 1)] + 1)
+            for j in range(firsts[own], firsts[own + 1]):
+                voxel = np.uint64(j)
+                bit = np.uint64(bit_of(coords[voxel, 0], coords[voxel, 1], coords[voxel, 2]))
+                for k in range(routes.shape[1]):
+                    route = routes[bit, k]
+                    table[voxel, k] = rows[near[np.uint64(route >> 6)] + np.uint64(route & 63)]
 
 
 def neighbor_table(coords: Tensor, samples: Tensor, stencil: int) -> Tensor:
     table = empty(len(coords), stencil, dtype=np.int32)
     for start, stop in pairwise(samples.tolist()):
-        _fill(coords[start:stop].contiguous(), start, _ROUTES[stencil], table[start:stop], threads())
+        if start < stop:
+            own, firsts = coords[start:stop].contiguous(), empty(stop - start + 1, dtype=np.int32)
+            firsts = firsts[: _find_runs(own, firsts) + 1]
+            rows = empty(64 * len(firsts), dtype=np.int32)
+            _fill(own, start, firsts, _ROUTES[stencil], rows, table[start:stop], threads())
     return table

@@ -8,7 +8,8 @@ from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from common.ops.cpu.jit import Array, Kernel, empty, floats, helper, padded
+from common.ops.cpu.jit import Array, Kernel, floats, helper, padded
+from common.ops.cpu.memory import empty
 from common.ops.cpu.simd import LANES, fma, load, splat, store, totals, where_positive
 from common.ops.voxelize import Members
 

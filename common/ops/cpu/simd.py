@@ -57,6 +57,18 @@ def emit_fma(builder: Any, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v16f32"), operands)
 
 
+def emit_clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
+    value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
+    return builder.select(builder.fcmp_ordered("<", value, high), value, high)
+
+
+def emit_prefetch(builder: Any, data: Any, at: Any) -> None:
+    byte = ir.IntType(8).as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [byte, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(builder.gep(data, [at]), byte), _INT(0), _INT(3), _INT(1)])
+
+
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -96,13 +108,35 @@ def where_positive(_: Any, test: Any, value: Any) -> Any:
 
 
 @intrinsic
-def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, low, high = values
-        value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
-        return builder.select(builder.fcmp_ordered("<", value, high), value, high)
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Ask for the cache line at a position, which may lie outside the array."""
 
-    return vector(vector, vector, vector), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        emit_prefetch(builder, emit_data(context, builder, array, values[0]), values[1])
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
+def gather_columns(_: Any, array: Any, rows: Any, at: Any) -> Any:
+    """Return the 8 columns of array[rows[at : at + LANES]]. Whole-row loads and shuffles beat a gather instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data, indices = emit_data(context, builder, array, values[0]), emit_data(context, builder, rows, values[1])
+        half, loaded = ir.VectorType(ir.FloatType(), 8), []
+        for lane in range(LANES):
+            row = builder.load(builder.gep(indices, [builder.add(values[2], values[2].type(lane))]))
+            pointer = builder.gep(
+                builder.bitcast(data, half.as_pointer()), [builder.zext(row, ir.IntType(64))], source_etype=half
+            )
+            loaded.append(builder.load(pointer, align=4, typ=half))
+        vectors = [emit_shuffle(builder, *loaded[i : i + 2], list(range(LANES))) for i in range(0, LANES, 2)]
+        for _ in range(3):  # dealing all the values into evens and odds, three times, transposes them
+            pairs = [vectors[i : i + 2] for i in range(0, 8, 2)]
+            vectors = [emit_shuffle(builder, *pair, list(range(odd, 2 * LANES, 2))) for odd in (0, 1) for pair in pairs]
+        return context.make_tuple(builder, signature.return_type, vectors)
+
+    return types.UniTuple(vector, 8)(array, rows, types.int64), emit
 
 
 @intrinsic

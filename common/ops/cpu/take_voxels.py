@@ -4,7 +4,8 @@ import numpy as np
 from numba import prange
 from torch import Tensor
 
-from common.ops.cpu.jit import Array, Kernel, empty
+from common.ops.cpu.jit import Array, Kernel
+from common.ops.cpu.memory import empty
 from common.ops.voxelize import Members
 
 

@@ -4,7 +4,8 @@ import numpy as np
 from numba import prange
 from torch import Tensor
 
-from common.ops.cpu.jit import Array, Kernel, empty, floats
+from common.ops.cpu.jit import Array, Kernel, floats
+from common.ops.cpu.memory import empty
 from common.ops.voxelize import Members
 
 

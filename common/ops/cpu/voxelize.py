@@ -8,7 +8,8 @@ from numba import prange
 from torch import Tensor
 
 from common.ops.cpu.bricks import bit_of, insert, popcount, with_room
-from common.ops.cpu.jit import Array, Kernel, empty, helper, share, threads
+from common.ops.cpu.jit import Array, Kernel, helper, share, subroutine, threads
+from common.ops.cpu.memory import empty
 from common.ops.voxelize import MAX_COORDINATE, Members, OffGridError, Triple
 
 _BLOCK = 512  # points whose voxels are worked out at once, in a loop that vectorizes
@@ -23,38 +24,42 @@ def _scale(xyz: Array, first: int, count: int, origins: Array, size: float, scal
         scaled[at] = (xyz[np.uint64(3 * first + i)] - origins[at]) / size
 
 
+@subroutine
+def _hash_run(xyz: Array, origins: Array, size: float, brick_of: Array, bit: Array, found: Array) -> int:
+    """Give each point a brick and a bit, and list the bricks in `found`. Return their count, or -1 if off the grid."""
+    slots, bricks = with_room(found, 0, 4 * _BLOCK)
+    scaled, cells = np.empty(3 * _BLOCK), np.empty(3 * _BLOCK, np.int64)
+    count, valid = 0, True
+    for first in range(0, len(bit), _BLOCK):
+        points = min(_BLOCK, len(bit) - first)
+        if count + points > len(bricks):
+            slots, bricks = with_room(bricks, count, 2 * len(bricks))
+        _scale(xyz, first, points, origins, size, scaled)
+        for i in range(3 * points):
+            value = scaled[np.uint64(i)]
+            valid &= abs(value) < MAX_COORDINATE
+            cells[np.uint64(i)] = np.int64(np.floor(value))
+        if not valid:
+            return -1
+        for i in range(points):
+            x, y, z = cells[np.uint64(3 * i)], cells[np.uint64(3 * i + 1)], cells[np.uint64(3 * i + 2)]
+            brick, count = insert(slots, bricks, count, x >> 2, y >> 2, z >> 2)
+            place = bit_of(x, y, z)
+            bricks[np.uint64(brick), 3] |= 1 << place
+            brick_of[np.uint64(first + i)], bit[np.uint64(first + i)] = brick, place
+    for brick in range(count):
+        for field in range(4):
+            found[brick, field] = bricks[brick, field]
+    return count
+
+
 @Kernel
 def _find_bricks(
     xyz: Array, origins: Array, size: float, brick_of: Array, bit: Array, found: Array, found_counts: Array
 ) -> None:
-    """Give each point a brick, numbered within its run, and a bit. A count of -1 marks a point off the grid."""
-    runs = len(found_counts)
-    for run in prange(runs):
-        begin, end = share(run, runs, len(bit))
-        slots, bricks = with_room(found, 0, 8 * _BLOCK)
-        scaled, cells = np.empty(3 * _BLOCK), np.empty(3 * _BLOCK, np.int64)
-        count, valid = 0, True
-        for first in range(begin, end, _BLOCK):
-            points = min(_BLOCK, end - first)
-            if count + points > len(bricks):
-                slots, bricks = with_room(bricks, count, 4 * len(bricks))
-            _scale(xyz, first, points, origins, size, scaled)
-            for i in range(3 * points):
-                value = scaled[np.uint64(i)]
-                valid &= abs(value) < MAX_COORDINATE
-                cells[np.uint64(i)] = np.int64(np.floor(value))
-            if not valid:
-                break
-            for i in range(points):
-                x, y, z = cells[np.uint64(3 * i)], cells[np.uint64(3 * i + 1)], cells[np.uint64(3 * i + 2)]
-                brick, count = insert(slots, bricks, count, x >> 2, y >> 2, z >> 2)
-                place = bit_of(x, y, z)
-                bricks[np.uint64(brick), 3] |= 1 << place
-                brick_of[np.uint64(first + i)], bit[np.uint64(first + i)] = brick, place
-        found_counts[run] = count if valid else -1
-        for brick in range(count):
-            for field in range(4):
-                found[begin + brick, field] = bricks[brick, field]
+    for run in prange(len(found_counts)):
+        begin, end = share(run, len(found_counts), len(bit))
+        found_counts[run] = _hash_run(xyz[3 * begin :], origins, size, brick_of[begin:], bit[begin:end], found[begin:])
 
 
 @Kernel
