@@ -41,11 +41,11 @@ class Grid(NamedTuple):
     members: Members  # the dense points
     plans: dict[Any, Any]  # what back ends derive from the coordinates, built on first use
 
-    def neighbors(self, stencil: int = 27) -> Tensor | None:
-        """Return the table that `conv` takes for a stencil of 1, 7, 19 or 27 offsets."""
-        if stencil > 1 and stencil not in self.plans:
+    def neighbors(self, stencil: int = 27) -> Tensor:
+        """Return the neighbor table for a stencil of 7, 19 or 27 offsets."""
+        if stencil not in self.plans:
             self.plans[stencil] = neighbor_table(self.coords, self.samples, stencil)
-        return self.plans.get(stencil)
+        return self.plans[stencil]
 
 
 class PooledGuide(NamedTuple):

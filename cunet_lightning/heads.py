@@ -6,10 +6,9 @@ from torch import Tensor, nn
 from common.batch import Batch
 from common.ops import voxel_mean
 from common.ops.conv import conv
-from common.ops.differences import COLUMNS
+from common.ops.describe import COLUMNS, Description
 from common.ops.point_mlp import point_mlp
 from common.ops.ridge_field import ridge_field
-from cunet_lightning.inputs import Inputs
 from cunet_lightning.layers import Conv, Gate
 from cunet_lightning.settings import Settings
 
@@ -33,11 +32,11 @@ class MLPHead(nn.Module):
         self.middle = nn.Linear(width // 2, width // 4)
         self.last = nn.Linear(width // 4, 3)
 
-    def forward(self, features: Tensor, inputs: Inputs, centered: Tensor | None) -> Tensor:
-        members, base, first = inputs.grid.members, inputs.guide.color, self.first.weight.T
+    def forward(self, features: Tensor, batch: Batch, seen: Description | None, centered: Tensor | None) -> Tensor:
+        members, base, first = batch.grid.members, batch.pooled.color, self.first.weight.T
         code = conv(features, None, first[None, :-3], self.first.bias)
         middle, last = ((layer.weight.T, layer.bias) for layer in (self.middle, self.last))
-        colors = point_mlp(code, first[-3:], middle, last, members._replace(offset=paper_offsets(inputs.batch)), base)
+        colors = point_mlp(code, first[-3:], middle, last, members._replace(offset=paper_offsets(batch)), base)
         if centered is None:
             return colors
         return colors + ((base - voxel_mean.reference(colors, members, False)) * centered[:, None])[members.parent]
@@ -62,14 +61,15 @@ class FieldHead(nn.Module):
             Conv(ridges, ridges, stencil, bias=False, gain=0.1) if blends else Conv(width, 3 * ridges, gain=0.01)
         )
 
-    def forward(self, features: Tensor, inputs: Inputs, centered: Tensor | None) -> Tensor:
-        grid, mixed = inputs.grid, features
+    def forward(self, features: Tensor, batch: Batch, seen: Description | None, centered: Tensor | None) -> Tensor:
+        grid, mixed = batch.grid, features
         for index, (blend, gate) in enumerate(zip(self.blends, self.gates, strict=True)):
             if index == 0:
-                mixed = blend(inputs.differences, grid, gate=gate(features, grid, gate=inputs.scale))
+                assert seen is not None
+                mixed = blend(seen.differences, grid, gate=gate(features, grid, gate=seen.contrast))
             else:
                 mixed = blend(mixed, grid, gate=gate(features, grid), skip=mixed)
         basis = self.basis(mixed, grid).reshape(len(features), 3, -1)
         planes = self.planes(features, grid).reshape(len(features), 4, -1)
-        centered = torch.zeros_like(inputs.guide.kind, dtype=torch.bool) if centered is None else centered
-        return ridge_field(planes, basis, grid.members, inputs.guide.color, centered)
+        centered = torch.zeros_like(batch.pooled.kind, dtype=torch.bool) if centered is None else centered
+        return ridge_field(planes, basis, grid.members, batch.pooled.color, centered)

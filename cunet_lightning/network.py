@@ -8,8 +8,8 @@ from torch import Tensor
 from common.batch import Batch
 from common.grid import Kind
 from common.model import Model
+from common.ops.describe import COLUMNS, TRAITS, describe
 from cunet_lightning.heads import FieldHead, MLPHead
-from cunet_lightning.inputs import DIFFERENCES, TRAITS, Inputs
 from cunet_lightning.settings import Settings
 from cunet_lightning.trunks import LightTrunk, PaperTrunk
 
@@ -23,7 +23,7 @@ class CUNet(Model):
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         self.switches = switches = Settings(**settings)
-        widths = [TRAITS] * switches.geometry + [DIFFERENCES if switches.differences else 3]
+        widths = [TRAITS] * switches.geometry + [3 * COLUMNS if switches.differences else 3]
         self.trunk = (PaperTrunk if switches.block == "paper" else LightTrunk)(widths, switches)
         self.head = (MLPHead if switches.head == "mlp" else FieldHead)(switches)
 
@@ -32,14 +32,20 @@ class CUNet(Model):
         return asdict(self.switches)
 
     @property
+    def _blends(self) -> int:
+        return self.switches.blends if self.switches.head == "field" else 0
+
+    @property
+    def _describes(self) -> bool:
+        return self.switches.differences or self.switches.geometry or self._blends > 0
+
+    @property
     def reach(self) -> int:
-        switches = self.switches
-        blends = switches.blends * (switches.head == "field")
-        return (switches.differences or switches.geometry) + len(self.trunk.convs) + blends
+        return self._describes + len(self.trunk.convs) + self._blends
 
     def forward(self, batch: Batch) -> Tensor:
-        inputs, switches = Inputs(batch), self.switches
-        seen = [inputs.traits] if switches.geometry else []
-        seen.append(inputs.differences.flatten(1) if switches.differences else inputs.guide.color)
-        centered = inputs.guide.kind == Kind.MEAN if switches.centered else None
-        return self.head(self.trunk(seen, batch.grid), inputs, centered)
+        switches, grid, guide = self.switches, batch.grid, batch.pooled
+        seen = describe(grid.members, guide, grid.neighbors(27)) if self._describes else None
+        inputs = [seen.traits] if seen and switches.geometry else []
+        inputs.append(seen.differences.flatten(1) if seen and switches.differences else guide.color)
+        return self.head(self.trunk(inputs, grid), batch, seen, guide.kind == Kind.MEAN if switches.centered else None)

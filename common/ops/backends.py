@@ -13,14 +13,13 @@ from common.errors import InputError
 
 OPERATIONS = (
     "conv",
-    "differences",
+    "describe",
     "neighbor_table",
     "point_mlp",
     "recenter",
     "ridge_field",
     "take_voxels",
     "voxel_mean",
-    "voxel_moments",
     "voxelize",
 )
 ANY_DEVICE = "*"

@@ -61,6 +61,7 @@ def _fetch_ahead(x: Array, table: Array, out: Array, first: int, voxels: int) ->
         before, after = table[np.uint64(voxel), center - 1] * read, table[np.uint64(voxel), center + 1] * read
         for at in range(0, read, LANES):
             prefetch(x, max(before, 0) + at)
+            prefetch(x, voxel * read + at)
             prefetch(x, max(after, 0) + at)
 
 

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from common.ops.cpu.matmul import ROWS
+from common.ops.cpu.matmul import ROWS, WIDE
 from common.ops.cpu.simd import (
     LANES,
     ZERO,
@@ -16,6 +16,7 @@ from common.ops.cpu.simd import (
     emit_fma,
     emit_load,
     emit_prefetch,
+    emit_shuffle,
     emit_splat,
     emit_store,
 )
@@ -23,6 +24,7 @@ from common.ops.cpu.simd import (
 UNROLL = 4  # input channels come in multiples of this
 AHEAD = 48  # how many voxels early a row is fetched
 _INDEX = ir.IntType(64)
+_PAIR = ir.VectorType(ir.FloatType(), 2)
 
 
 class _Array:
@@ -45,6 +47,9 @@ class _Block:
         self.voxels = [builder.select(builder.icmp_signed("<", voxel, last), voxel, last) for voxel in ahead]
         self.cells = [(row // signals, row % signals, part) for row in range(ROWS) for part in range(vectors)]
         self.slots = {cell: cgutils.alloca_once(builder, ZERO.type) for cell in self.cells}
+        # One vector wide, each load would feed one multiply, and loads would set the pace. So two input channels are
+        # loaded at once, into even and odd lanes; these slots sum what belongs to each lane's neighbor.
+        self.crossed = {cell: cgutils.alloca_once(builder, ZERO.type) for cell in self.cells if WIDE and vectors == 1}
         self.width, self.vectors = width, vectors
 
     def at(self, row: Any, part: int) -> Any:
@@ -62,6 +67,8 @@ class _Block:
     def accumulate(self, x: _Array, table: _Array, weight: _Array, zeros: _Array) -> None:
         """Add the products for every offset. An absent neighbor reads zeros, which costs less than a branch."""
         builder, (offsets, depth, _) = self.builder, weight.shape
+        for slot in self.crossed.values():
+            builder.store(ZERO, slot)
         stride = builder.mul(depth, _INDEX(self.signals))
         later = builder.gep(x.data, [builder.mul(builder.add(self.voxels[0], _INDEX(AHEAD)), stride)])
         sources = [cgutils.alloca_once(builder, x.data.type) for _ in self.voxels]
@@ -79,20 +86,34 @@ class _Block:
                     for voxel, source in zip(self.voxels, sources, strict=True):
                         builder.store(builder.gep(x.data, [builder.mul(voxel, stride)]), source)
             starts = [builder.load(source) for source in sources]
-            with cgutils.for_range_slice(builder, _INDEX(0), depth, _INDEX(UNROLL)) as (channel, _):
+            with cgutils.for_range_slice(builder, _INDEX(0), depth, _INDEX(UNROLL)) as (first, _):
                 for line in range(0, ROWS * UNROLL, LANES):  # as many lines as this turn uses up
-                    emit_prefetch(builder, later, builder.add(builder.mul(channel, _INDEX(ROWS)), _INDEX(line)))
-                for step in range(UNROLL):
-                    self._multiply(starts, weight, offset.index, builder.add(channel, _INDEX(step)))
+                    emit_prefetch(builder, later, builder.add(builder.mul(first, _INDEX(ROWS)), _INDEX(line)))
+                for step in range(0, UNROLL, 2 if self.crossed else 1):
+                    self._multiply(starts, weight, offset.index, builder.add(first, _INDEX(step)))
+        for cell, slot in self.crossed.items():
+            swapped = emit_shuffle(builder, builder.load(slot), ZERO, [lane ^ 1 for lane in range(LANES)])
+            builder.store(builder.fadd(builder.load(self.slots[cell]), swapped), self.slots[cell])
 
     def _multiply(self, starts: list[Any], weight: _Array, offset: Any, channel: Any) -> None:
+        """Add one input channel's products, or with `crossed` two channels'."""
         builder, depth = self.builder, weight.shape[1]
         row = builder.add(builder.mul(offset, depth), channel)
         weights = [emit_load(builder, weight.data, self.at(row, part)) for part in range(self.vectors)]
-        for (voxel, signal, part), slot in self.slots.items():
+        if self.crossed:
+            rows = weights[0], emit_load(builder, weight.data, self.at(builder.add(row, _INDEX(1)), 0))
+            orders = ([(lane ^ swap) + lane % 2 * LANES for lane in range(LANES)] for swap in (0, 1))
+            weights = [emit_shuffle(builder, *rows, order) for order in orders]
+        for cell, slot in self.slots.items():
+            voxel, signal, part = cell
             pointer = builder.gep(starts[voxel], [builder.add(builder.mul(depth, _INDEX(signal)), channel)])
-            scalar = emit_splat(builder, builder.load(pointer))
-            builder.store(emit_fma(builder, scalar, weights[part], builder.load(slot)), slot)
+            if self.crossed:
+                pair = builder.load(builder.bitcast(pointer, _PAIR.as_pointer()), align=4, typ=_PAIR)
+                inputs, targets = emit_shuffle(builder, pair, pair, [0, 1] * (LANES // 2)), [slot, self.crossed[cell]]
+            else:
+                inputs, targets = emit_splat(builder, builder.load(pointer)), [slot]
+            for target, factor in zip(targets, weights[part:], strict=False):
+                builder.store(emit_fma(builder, inputs, factor, builder.load(target)), target)
 
 
 @intrinsic(prefer_literal=True)

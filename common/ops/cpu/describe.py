@@ -1,4 +1,4 @@
-"""Color differences and the slope fit, with a voxel's 27 neighbors in the lanes of two vectors."""
+"""Voxel descriptions, with a voxel's 27 neighbors in the lanes of two vectors."""
 
 import numpy as np
 from numba import prange
@@ -7,16 +7,20 @@ from torch import Tensor
 from common.ops.cpu.jit import Array, Kernel, floats, helper, share, threads
 from common.ops.cpu.memory import empty
 from common.ops.cpu.simd import LANES, fma, gather_columns, load, prefetch, splat, store, totals
-from common.ops.differences import COLUMNS, NOISE_FLOOR, RIDGE, SOFTENING
+from common.ops.describe import COLUMNS, NOISE_FLOOR, RIDGE, SOFTENING, TRAIT_SCALES, TRAITS, USUAL_LOG_CONTRAST, Description
+from common.ops.voxelize import Members
+from common.grid import Kind, PooledGuide
 from common.ops.neighbor_table import CUBE
 
 _STEPS = np.zeros((3, COLUMNS), np.float32)
 _STEPS[:, :27] = np.transpose(CUBE)
-_BLOCK = 16  # voxels whose neighbors are listed, and whose fits are solved, together
+_BLOCK = 16  # voxels whose neighbors are listed together, so that no load waits on the store before it
+_SCALES = np.float32(TRAIT_SCALES)
 
 
 @helper
-def _describe(packed: Array, near: Array, own: Array, steps: Array, out: Array) -> np.float32:
+def _compare(packed: Array, near: Array, own: Array, steps: Array, out: Array) -> np.float32:
+    """Write one voxel's differences, and return its contrast."""
     xx = yy = zz = xy = yz = zx = mass = energy = splat(0)
     rx = ry = rz = gx = gy = gz = bx = by = bz = rm = gm = bm = splat(0)
     for at in (0, LANES):
@@ -41,8 +45,8 @@ def _describe(packed: Array, near: Array, own: Array, steps: Array, out: Array) 
         mass, energy = mass + w, fma(w, fma(r, r, fma(g, g, b * b)), energy)
     total, squares, _ = totals(mass, energy, energy)
     each = np.float32(1) / max(total, np.float32(1e-6))
-    contrast = np.sqrt(squares * each / np.float32(3))
-    scale = np.float32(1) / (contrast + np.float32(NOISE_FLOOR))
+    contrast = np.sqrt(squares * each / np.float32(3)) + np.float32(NOISE_FLOOR)
+    scale = np.float32(1) / contrast
     for at in range(0, 3 * COLUMNS, LANES):
         store(out, at, load(out, at) * splat(scale))
 
@@ -64,16 +68,35 @@ def _describe(packed: Array, near: Array, own: Array, steps: Array, out: Array) 
 
 
 @Kernel
-def _differences(
-    color: Array, anchor: Array, table: Array, steps: Array, packed: Array, out: Array, contrast: Array, parts: int
-) -> None:
-    """`packed` is room for a row of zeros, which stands for no voxel, then each voxel's color, anchor and a 1."""
+def _shapes(offset: Array, starts: Array, color: Array, place: Array, kind: Array, packed: Array, traits: Array) -> None:
+    """Write the unscaled traits but the contrast. Pack a row of zeros, for no voxel; then color, anchor and a 1."""
     for field in range(8):
         packed[0, field] = 0
-    for v in prange(len(out)):
+    for v in prange(len(traits)):
+        begin, end, row = np.uint64(starts[v]), np.uint64(starts[v + 1]), traits[v]
+        sx = sy = sz = xx = yy = zz = xy = yz = zx = 0.0
+        for slot in range(begin, end):
+            x, y, z = np.float64(offset[slot, 0]), np.float64(offset[slot, 1]), np.float64(offset[slot, 2])
+            sx, sy, sz = sx + x, sy + y, sz + z
+            xx, yy, zz = xx + x * x, yy + y * y, zz + z * z
+            xy, yz, zx = xy + x * y, yz + y * z, zx + z * x
+        each = 1 / (end - begin) if end > begin else 0.0
+        sx, sy, sz = sx * each, sy * each, sz * each
+        row[0], row[1], row[2], row[3] = np.sqrt(each), sx, sy, sz
+        row[4], row[5], row[6] = xx * each - sx * sx, yy * each - sy * sy, zz * each - sz * sz
+        row[7], row[8], row[9] = xy * each - sx * sy, yz * each - sy * sz, zx * each - sz * sx
+        sampled = kind[v] == Kind.SAMPLE.value
         for axis in range(3):
-            packed[v + 1, axis], packed[v + 1, 3 + axis] = color[v, axis], anchor[v, axis]
+            anchor = place[v, axis] if sampled else row[1 + axis]
+            packed[v + 1, axis], packed[v + 1, 3 + axis], row[10 + axis] = color[v, axis], anchor, anchor - row[1 + axis]
         packed[v + 1, 6], packed[v + 1, 7] = 1, 0
+        row[13], row[14], row[15] = 0, kind[v] != Kind.MEAN.value, np.int32(sampled) - np.int32(kind[v] == Kind.NONE.value)
+
+
+@Kernel
+def _differences(
+    packed: Array, table: Array, steps: Array, scales: Array, out: Array, traits: Array, contrast: Array, parts: int
+) -> None:
     for part in prange(parts):
         near = np.zeros((_BLOCK, COLUMNS), np.uint32)
         begin, end = share(part, parts, len(out))
@@ -87,10 +110,15 @@ def _differences(
                 voxel = np.uint64(first + i)
                 for at in range(0, 3 * COLUMNS, LANES):
                     prefetch(out, (first + i + _BLOCK) * 3 * COLUMNS + at)
-                contrast[voxel] = _describe(packed, near[np.uint64(i)], packed[first + i + 1], steps, out[voxel])
+                contrast[voxel, 0] = _compare(packed, near[np.uint64(i)], packed[first + i + 1], steps, out[voxel])
+            for row in range(first, first + count):
+                store(traits, row * TRAITS, load(traits, row * TRAITS) * load(scales, 0))
+                traits[row, 13] = (np.log(contrast[row, 0]) - USUAL_LOG_CONTRAST) * scales[13]
 
 
-def differences(color: Tensor, anchor: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-    out, contrast = empty(len(color), 3, COLUMNS), empty(len(color))
-    _differences(floats(color), floats(anchor), table, _STEPS, empty(len(color) + 1, 8), out, contrast, threads())
-    return out, contrast
+def describe(members: Members, guide: PooledGuide, table: Tensor) -> Description:
+    count = len(table)
+    packed, found = empty(count + 1, 8), Description(empty(count, 3, COLUMNS), empty(count, TRAITS), empty(count, 1))
+    _shapes(members.offset, members.starts, floats(guide.color), floats(guide.offset), guide.kind, packed, found.traits)
+    _differences(packed, table, _STEPS, _SCALES, *found, threads())
+    return found
