@@ -17,12 +17,13 @@ from common.ops.cpu.jit import Array, Kernel, floats, helper, padded, share, thr
 from common.ops.cpu.memory import empty
 from common.ops.cpu.matmul import OUTER_ROWS, ROWS, WIDE, add_outer_products, add_products
 from common.ops.cpu.simd import LANES, load, prefetch, splat, store, where_positive
-from common.ops.cpu.stencil import AHEAD, UNROLL, convolve_block
+from common.ops.cpu.stencil import UNROLL, convolve_block
 
 TILE = 192  # output voxels whose sums stay in the nearest caches while every offset adds to them
-# Up to this many offsets, most neighbors are there, and multiplying zeros for the rest is quickest.
-# Beyond it, each offset first lists the pairs that exist.
-_FULL_STENCIL = 7
+# With this many offsets, a tile's voxels are sorted by which neighbors they have, and a block skips those that it lacks.
+# With more, there are too many patterns, so each offset first lists the pairs that exist.
+_FACES = 7
+_AHEAD = 48  # how many voxels early a linear layer fetches a row
 _POINTWISE = torch.empty(0, 1, dtype=torch.int32)
 _ABSENT = torch.empty(0, 0)
 
@@ -51,17 +52,35 @@ def _list_pairs(table: Array, k: int, first: int, voxels: int, signals: int, sou
 
 
 @helper
-def _fetch_ahead(x: Array, table: Array, out: Array, first: int, voxels: int) -> None:
+def _sort_by_neighbors(table: Array, first: int, voxels: int, keys: Array, counts: Array, order: Array) -> None:
+    for key in range(len(counts)):
+        counts[key] = 0
+    for at in range(voxels):
+        row, key = table[np.uint64(first + at)], 0
+        for k in (0, 1, 2, 4, 5, 6):  # a Gray code: patterns that sort together differ in one neighbor
+            key = 2 * key + (key & 1 ^ (row[k] < 0))
+        keys[np.uint64(at)] = key
+        counts[np.uint64(key + 1)] += 1
+    for key in range(1, len(counts)):
+        counts[key] += counts[key - 1]
+    for at in range(voxels):
+        order[counts[keys[np.uint64(at)]]] = first + at
+        counts[keys[np.uint64(at)]] += 1
+
+
+@helper
+def _fetch(x: Array, table: Array, gate: Array, out: Array, first: int, voxels: int) -> None:
     """Ask for the rows that a later block writes, and those of its neighbors along x, which lie far off in memory."""
     read, written = x.shape[1] * x.shape[2], out.shape[1] * out.shape[2]
     for at in range(first * written, (first + voxels) * written, LANES):
         prefetch(out, at)
+    for at in range(first * gate.shape[1], (first + voxels) * gate.shape[1], LANES):
+        prefetch(gate, at)
     center = table.shape[1] // 2
     for voxel in range(first, min(first + voxels, len(table))):
         before, after = table[np.uint64(voxel), center - 1] * read, table[np.uint64(voxel), center + 1] * read
         for at in range(0, read, LANES):
             prefetch(x, max(before, 0) + at)
-            prefetch(x, voxel * read + at)
             prefetch(x, max(after, 0) + at)
 
 
@@ -83,30 +102,49 @@ def _forward(
     for part in prange(parts):
         sums, zeros = scratch[part], np.zeros(signals * x.shape[2], np.float32)
         sources, targets = np.empty(len(sums) + ROWS, np.int32), np.empty(len(sums) + ROWS, np.int32)
-        listed = weight[center : center + 1] if len(sums) else weight
-        arrays = x, table, listed, bias, gate, skip, out, zeros, sums
+        order, keys, counts = np.empty(TILE + ROWS, np.int32), np.empty(TILE, np.uint8), np.empty(65, np.uint32)
+        arrays = (
+            x,
+            table,
+            weight[center : center + 1] if len(sums) else weight,
+            bias,
+            gate,
+            skip,
+            out,
+            zeros,
+            sums,
+            order,
+        )
         begin, end = share(part, parts, total)
         for first in range(begin, end, TILE):
-            last = min(first + TILE, end) - 1
+            voxels = min(TILE, end - first)
+            if len(weight) == _FACES:
+                _sort_by_neighbors(table, first, voxels, keys, counts, order)
+            else:
+                for at in range(voxels):
+                    order[at] = first + at
+            for at in range(voxels, voxels + ROWS):  # a short last block stores its last voxel again
+                order[at] = order[voxels - 1]
             if len(sums):
                 for at in range(0, sums.size, LANES):
                     store(sums, at, splat(0))
                 for k in range(len(weight)):
                     if k != center:
-                        count = _list_pairs(table, k, first, last + 1 - first, signals, sources, targets)
+                        count = _list_pairs(table, k, first, voxels, signals, sources, targets)
                         add_products(sums, targets, x, sources, count, weight[k])
-            for voxel in range(first, last + 1, ROWS // signals):
-                _fetch_ahead(x, table, out, voxel + AHEAD, ROWS // signals)
+            for at in range(0, voxels, ROWS // signals):
+                later = first + at + (TILE if len(table) else _AHEAD)
+                _fetch(x, table, gate, out, later, ROWS // signals)
                 for column in range(0, paired, 2 * LANES):
                     if signals == 1:
-                        convolve_block(arrays, bound, relu, (voxel, last, column), first, 1, 2)
+                        convolve_block(arrays, bound, relu, (at, column, later), 1, 2)
                     else:
-                        convolve_block(arrays, bound, relu, (voxel, last, column), first, 3, 2)
+                        convolve_block(arrays, bound, relu, (at, column, later), 3, 2)
                 for column in range(paired, width, LANES):
                     if signals == 1:
-                        convolve_block(arrays, bound, relu, (voxel, last, column), first, 1, 1)
+                        convolve_block(arrays, bound, relu, (at, column, later), 1, 1)
                     else:
-                        convolve_block(arrays, bound, relu, (voxel, last, column), first, 3, 1)
+                        convolve_block(arrays, bound, relu, (at, column, later), 3, 1)
 
 
 @Kernel
@@ -140,7 +178,7 @@ def _convolve(
 ) -> Tensor:
     voxels, signals, width = *x.shape[:2], len(bias)
     out = empty(voxels, signals, width)
-    scratch = empty(threads(), TILE * signals + 1 if len(weight) > _FULL_STENCIL else 0, width)
+    scratch = empty(threads(), TILE * signals + 1 if len(weight) > _FACES else 0, width)
     if x.shape[2] % UNROLL:
         x, weight = padded(x, UNROLL), floats(padded(weight.mT, UNROLL).mT)
     _forward(x, table, weight, bias, float(bound), gate, skip, relu, out, scratch)

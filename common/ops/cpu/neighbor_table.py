@@ -30,7 +30,11 @@ def _compare_all(coords: Array, base: int, steps: Array, table: Array) -> None:
     for one in range(len(coords)):
         table[one] = -1
         for other in range(len(coords)):
-            x, y, z = coords[other, 0] - coords[one, 0], coords[other, 1] - coords[one, 1], coords[other, 2] - coords[one, 2]
+            x, y, z = (
+                coords[other, 0] - coords[one, 0],
+                coords[other, 1] - coords[one, 1],
+                coords[other, 2] - coords[one, 2],
+            )
             if max(abs(x), abs(y), abs(z)) <= 1:
                 for k in range(len(steps)):
                     if steps[k, 0] == x and steps[k, 1] == y and steps[k, 2] == z:
@@ -60,7 +64,15 @@ def _find_bricks(coords: Array, firsts: Array, brick_of: Array) -> tuple[int, Ar
 
 @Kernel
 def _fill(
-    coords: Array, base: int, firsts: Array, brick_of: Array, above: Array, routes: Array, rows: Array, table: Array, parts: int
+    coords: Array,
+    base: int,
+    firsts: Array,
+    brick_of: Array,
+    above: Array,
+    routes: Array,
+    rows: Array,
+    table: Array,
+    parts: int,
 ) -> None:
     """`rows` is room for each brick's voxels. Its first brick stays empty, and stands for the absent ones."""
     for place in prange(len(rows)):

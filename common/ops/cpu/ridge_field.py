@@ -10,8 +10,10 @@ from torch.autograd.function import once_differentiable
 
 from common.ops.cpu.jit import Array, Kernel, floats, helper, padded
 from common.ops.cpu.memory import empty
-from common.ops.cpu.simd import LANES, fma, load, splat, store, totals, where_positive
+from common.ops.cpu.simd import LANES, fma, load, prefetch, splat, store, totals, where_positive
 from common.ops.voxelize import Members
+
+_AHEAD = 12  # voxels
 
 
 @helper
@@ -31,8 +33,13 @@ def _forward(
     for v in prange(len(planes)):
         voxel = np.int64(v)
         begin, end = np.uint64(starts[v]), np.uint64(starts[v + 1])
+        for ahead in range(4 * (voxel + _AHEAD) * width, 4 * (voxel + _AHEAD + 1) * width, LANES):
+            prefetch(planes, ahead)
+        for ahead in range(3 * (voxel + _AHEAD) * width, 3 * (voxel + _AHEAD + 1) * width, LANES):
+            prefetch(basis, ahead)
         sum_r = sum_g = sum_b = 0.0
         for slot in range(begin, end):
+            prefetch(out, 3 * np.int64(order[min(slot + np.uint64(4 * _AHEAD), np.uint64(len(order) - 1))]))
             reds = greens = blues = splat(0)
             for unit in range(0, width, LANES):
                 plane, at = 4 * voxel * width + unit, 3 * voxel * width + unit

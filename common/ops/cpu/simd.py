@@ -98,6 +98,15 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def sqrt(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(VECTOR, [VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v16f32"), values)
+
+    return vector(vector), emit
+
+
+@intrinsic
 def where_positive(_: Any, test: Any, value: Any) -> Any:
     """Return `value` in the lanes where `test` is above zero, and zero elsewhere."""
 
@@ -118,16 +127,18 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
-def gather_columns(_: Any, array: Any, rows: Any, at: Any) -> Any:
-    """Return the 8 columns of array[rows[at : at + LANES]]. Whole-row loads and shuffles beat a gather instruction."""
+def gather_columns(_: Any, array: Any, rows: Any, at: Any, step: Any) -> Any:
+    """Return the 8 columns of LANES rows, rows[at::step]. Loads and shuffles beat a gather instruction."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data, indices = emit_data(context, builder, array, values[0]), emit_data(context, builder, rows, values[1])
         half, loaded = ir.VectorType(ir.FloatType(), 8), []
         for lane in range(LANES):
-            row = builder.load(builder.gep(indices, [builder.add(values[2], values[2].type(lane))]))
+            row = builder.load(
+                builder.gep(indices, [builder.add(values[2], builder.mul(values[3], values[3].type(lane)))])
+            )
             pointer = builder.gep(
-                builder.bitcast(data, half.as_pointer()), [builder.zext(row, ir.IntType(64))], source_etype=half
+                builder.bitcast(data, half.as_pointer()), [builder.sext(row, ir.IntType(64))], source_etype=half
             )
             loaded.append(builder.load(pointer, align=4, typ=half))
         vectors = [emit_shuffle(builder, *loaded[i : i + 2], list(range(LANES))) for i in range(0, LANES, 2)]
@@ -136,7 +147,7 @@ def gather_columns(_: Any, array: Any, rows: Any, at: Any) -> Any:
             vectors = [emit_shuffle(builder, *pair, list(range(odd, 2 * LANES, 2))) for odd in (0, 1) for pair in pairs]
         return context.make_tuple(builder, signature.return_type, vectors)
 
-    return types.UniTuple(vector, 8)(array, rows, types.int64), emit
+    return types.UniTuple(vector, 8)(array, rows, types.int64, types.int64), emit
 
 
 @intrinsic

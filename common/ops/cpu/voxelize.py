@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from numba import prange
 from torch import Tensor
 
@@ -63,8 +62,8 @@ def _find_bricks(
 
 
 @Kernel
-def _merge(bricks: Array, order: Array, firsts: Array) -> Array:
-    """Unite the masks of equal bricks in place, note each one's first voxel, and return the voxels."""
+def _merge(bricks: Array, order: Array, firsts: Array) -> int:
+    """Unite the masks of equal bricks in place, note each one's first voxel, and return the number of voxels."""
     total = start = 0
     while start < len(order):
         one, stop, mask = order[start], start, 0
@@ -80,7 +79,11 @@ def _merge(bricks: Array, order: Array, firsts: Array) -> Array:
             bricks[order[i], 3], firsts[order[i]] = mask, total
         total += popcount(mask)
         start = stop
-    coords = np.empty((total, 3), np.int64)
+    return total
+
+
+@Kernel
+def _list_voxels(bricks: Array, firsts: Array, coords: Array) -> None:
     for brick in prange(len(bricks)):
         bits, voxel = bricks[brick, 3], firsts[brick]
         for i in range(popcount(bits)):  # a brick that two runs met is written twice, with the same values
@@ -89,7 +92,6 @@ def _merge(bricks: Array, order: Array, firsts: Array) -> Array:
             coords[voxel + i, 0] = bricks[brick, 0] * 4 + (place >> 4)
             coords[voxel + i, 1] = bricks[brick, 1] * 4 + (place >> 2 & 3)
             coords[voxel + i, 2] = bricks[brick, 2] * 4 + (place & 3)
-    return coords
 
 
 @Kernel
@@ -165,10 +167,11 @@ def voxelize(clouds: Sequence[Tensor], origin: Triple, size: float) -> tuple[Ten
     bases = np.cumsum([0, *map(len, found_bricks)])[:-1].reshape(len(clouds), runs)
     bricks = np.concatenate(found_bricks)
     firsts = np.empty(len(bricks), np.int32)
-    coords = _merge(bricks, _brick_order(bricks), firsts)
+    coords = empty(_merge(bricks, _brick_order(bricks), firsts), 3, dtype=np.int64)
+    _list_voxels(bricks, firsts, coords)
     cursors, members = empty(runs, len(coords), dtype=np.int32), []
     for (xyz, parent, bit), base in zip(hashed, bases, strict=True):
         order, starts = empty(len(bit), dtype=np.int32), empty(len(coords) + 1, dtype=np.int32)
         members.append(Members(parent, order, starts, empty(len(bit), 3)))
         _sort_points(xyz, origins, size, bit, bricks, firsts, base, cursors, *members[-1])
-    return torch.from_numpy(coords), members
+    return coords, members
