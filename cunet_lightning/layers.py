@@ -8,19 +8,20 @@ from torch import Tensor, nn
 from common.grid import Grid
 from common.ops.conv import conv, finish
 
+GATED_BOUND = 2.0  # on both factors of a product: a chain of unbounded ones explodes on unusual input
 _NEGLIGIBLE = 1e-12
 
 
 class Conv(nn.Module):
     """A submanifold convolution over a stencil of 1, 7, 19 or 27 voxels; with 1, a linear layer."""
 
-    bound = math.inf
-
-    def __init__(self, inputs: int, outputs: int, stencil: int = 1, bias: bool = True, gain: float = 1.0) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, stencil: int = 1, bias: bool = True, gain: float = 1.0, bound: float = math.inf
+    ) -> None:
         super().__init__()
-        bound = gain / math.sqrt(stencil * inputs)
-        self.kernel = nn.Parameter(torch.empty(stencil, inputs, outputs).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound)) if bias else None
+        self.bound, spread = bound, gain / math.sqrt(stencil * inputs)
+        self.kernel = nn.Parameter(torch.empty(stencil, inputs, outputs).uniform_(-spread, spread))
+        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-spread, spread)) if bias else None
 
     def forward(
         self, x: Tensor, grid: Grid, gate: Tensor | None = None, skip: Tensor | None = None, relu: bool = False
@@ -32,10 +33,8 @@ class Conv(nn.Module):
 class Gate(Conv):
     """A linear layer whose outputs start near 1, to multiply another layer's."""
 
-    bound = 2.0  # a chain of unbounded gates is a polynomial of high degree, which explodes on unusual input
-
     def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, gain=0.3)
+        super().__init__(inputs, outputs, gain=0.3, bound=GATED_BOUND)
         self.bias = nn.Parameter(torch.ones(outputs))
 
 

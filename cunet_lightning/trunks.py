@@ -1,10 +1,12 @@
 """The sparse convolutions that turn a voxel's surroundings into its feature."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from common.grid import Grid
-from cunet_lightning.layers import Conv, Gate, NormedConv
+from cunet_lightning.layers import GATED_BOUND, Conv, Gate, NormedConv
 from cunet_lightning.settings import Settings
 
 
@@ -29,10 +31,11 @@ class LightTrunk(nn.Module):
 
     def __init__(self, inputs: list[int], settings: Settings) -> None:
         super().__init__()
-        width, depth = settings.width, settings.depth
+        width, depth, gated = settings.width, settings.depth, settings.block == "gated"
+        bound = GATED_BOUND if gated else math.inf
         self.stems = nn.ModuleList(Conv(count, width, bias=not index) for index, count in enumerate(inputs))
-        self.convs = nn.ModuleList(Conv(width, width, settings.stencil) for _ in range(depth))
-        self.gates = nn.ModuleList(Gate(width, width) for _ in range(depth * (settings.block == "gated")))
+        self.convs = nn.ModuleList(Conv(width, width, settings.stencil, bound=bound) for _ in range(depth))
+        self.gates = nn.ModuleList(Gate(width, width) for _ in range(depth * gated))
 
     def forward(self, inputs: list[Tensor], grid: Grid) -> Tensor:
         x = None
