@@ -55,7 +55,7 @@ def understand(
         if reading.agreement == 1:
             return reading
         best = reading if best is None or reading.agreement > best.agreement else best
-    if best is None or best.agreement < _AGREEMENT:
+    if best is None or not _fits(*best.voxels):
         if size is None and kind in ("mean", "lossy"):
             raise InputError("the guide lies on no grid that fits the dense cloud; give its voxel size and origin")
         if size is None:
@@ -71,7 +71,7 @@ def understand(
 def _lattices(
     low: Tensor, dense: Tensor, size: float | None, origin: Triple | None
 ) -> Iterator[tuple[Tensor, Triple, float, str]]:
-    """Yield the likely grids of a guide that lies on a lattice: its voxel centers, the origin, the size, and a label."""
+    """Yield the likely grids of a guide on a lattice: its voxel centers, the origin, the size, and a label."""
     step = size or lattice_step(low)
     if step and on_lattice(low, step):
         first = (
@@ -99,6 +99,15 @@ def _anchored(point: Triple | list[float], shift: float, step: float) -> Triple:
     return x, y, z
 
 
+def _fits(coords: Tensor, members: list[Members]) -> bool:
+    """Tell whether two clouds fill mostly the same voxels, though either may cover only a part of the other."""
+    held = torch.stack([one.counts > 0 for one in members], 1)
+    both = int(held.all(1).sum())
+    brick = (coords >> 2).diff(dim=0, prepend=coords[:1] >> 2).any(1).cumsum(0)  # `voxelize` sorts by brick
+    shared = torch.zeros_like(held, dtype=torch.int32).index_add_(0, brick, held.int()).all(1)
+    return both >= _AGREEMENT * max(int(shared[brick].sum()), int(held.sum(0).min()))
+
+
 def _at_centroids(dense: Members, low: Members) -> bool:
     """Tell whether each voxel has one guide point, at the centroid of its dense points."""
     if len(low.order) != len(low.counts):
@@ -107,7 +116,7 @@ def _at_centroids(dense: Members, low: Members) -> bool:
 
 
 def _check_overlap(reading: Reading, low: Tensor, dense: Tensor) -> float:
-    """Refuse clouds of which neither lies mostly near the other. Return the share of dense points far from the guide."""
+    """Refuse clouds of which neither lies mostly near the other. Return the dense points' share that is far."""
     from scipy.spatial import KDTree  # slow to import, and the paper's task never needs it
 
     coords, members = reading.voxels

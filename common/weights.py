@@ -54,7 +54,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:
         raise InputError(
-            f"{path}: it is damaged, or not weights ({one_line(error, 80)}); give a .safetensors or .ckpt file from `fit`"
+            f"{path}: it is damaged, or not weights ({one_line(error, 80)}); give weights or a checkpoint from `fit`"
         ) from None
 
 

@@ -58,6 +58,7 @@ class CUNetModule(ColorModule):
 
     def configure_optimizers(self) -> Any:
         options: dict[str, Any] = {"lr": self.lr, "weight_decay": self.weight_decay}
+        optimizer: torch.optim.Optimizer
         if self.optimizer == "soap":
             from pytorch_optimizer import SOAP  # slow to import
 

@@ -1,5 +1,6 @@
 """The `fit`, `validate` and `test` commands."""
 
+import logging
 import warnings
 from importlib.resources import files
 from pathlib import Path
@@ -7,8 +8,10 @@ from typing import Any
 
 from lightning.pytorch import LightningDataModule
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from common.errors import InputError
+from common.errors import InputError, one_line
+from common.io.formats import check_readable
 from common.training import ColorModule
 
 
@@ -40,7 +43,7 @@ def _configs_first(arguments: list[str]) -> list[str]:
 
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> Any:
-        raise InputError(f"{' '.join(message.split())[:400]}; see --help")
+        raise InputError(f"{one_line(ValueError(message), 400)}; see --help")
 
 
 class _CommandLine(LightningCLI):
@@ -56,11 +59,25 @@ class _CommandLine(LightningCLI):
                 "data": {"class_path": "common.data.folder.FolderDataModule"},
                 "trainer.default_root_dir": "runs",
                 "trainer.max_epochs": 25,
+                "trainer.enable_model_summary": False,
             }
         )
 
     def _parse_ckpt_path(self) -> None:
         """Take no settings from a checkpoint: they would override the command line, and could import anything."""
+
+    def before_instantiate_classes(self) -> None:
+        settings = self.config[self.subcommand]
+        if settings.ckpt_path:
+            check_readable(Path(settings.ckpt_path))
+        elif self.subcommand != "fit" and settings.model.get("init_args.weights") == "":
+            raise InputError("there are no weights to score; give --ckpt_path or --model.weights")
+
+    def instantiate_classes(self) -> None:
+        try:
+            super().instantiate_classes()
+        except (ValueError, MisconfigurationException) as error:
+            raise InputError(one_line(error, 400)) from None
 
     @staticmethod
     def subcommands() -> dict[str, set[str]]:
@@ -70,6 +87,9 @@ class _CommandLine(LightningCLI):
 def run(command: str, arguments: list[str]) -> None:
     for noise in (".*does not have many workers", ".*tensorboardX", ".*LeafSpec", ".*args parameter is intended"):
         warnings.filterwarnings("ignore", noise)
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
+        lambda record: "Tip:" not in record.getMessage()
+    )
     _CommandLine(
         ColorModule,
         LightningDataModule,

@@ -86,6 +86,8 @@ class FolderDataModule(LightningDataModule):
         self.eval_ratios = eval_ratio or self.ratios
         if not self.ratios or not all(value == 0 or 1 <= value < 2**16 for value in self.ratios + self.eval_ratios):
             raise InputError(f"the ratios are {self.ratios} and {self.eval_ratios}; each must be 0, or 1 or more")
+        if min(batch_size, cropping.points, cropping.reuse, preparation.reduction, eval_views) < 1:
+            raise InputError("batch_size, eval_views, cropping's points and reuse, and reduction must be at least 1")
         self.batch_size, self.workers, self.cropping, self.task = batch_size, workers, cropping, Task(guides, augment)
         scored = replace(preparation, views=min(preparation.views, eval_views))
         self.preparation = {"train": preparation, "val": scored, "test": scored}

@@ -93,7 +93,7 @@ class Crops(Dataset[Batch]):
         ratio = float(random.choice(self.ratios))
         points = int(self.cropping.points * ((ratio or UNGUIDED_RATIO) / 2) ** _CROP_GROWTH)
         for _ in range(_CROP_TRIES):
-            cloud = self.clouds[random.integers(len(self.clouds))]
+            cloud = self.clouds[int(random.integers(len(self.clouds)))]
             records = crop(cloud.load(), points, random)
             if records["rgb"][::16].std(0).mean() > _PLAIN:
                 break

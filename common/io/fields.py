@@ -8,6 +8,9 @@ from common.errors import InputError
 
 COLOR_NAMES = ("red", "green", "blue")
 _SPELLINGS = (COLOR_NAMES, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue"))
+# White, the least that the largest value can then be, and how far a filter may have overshot.
+_INTEGER_RANGES = (255, 0, 0), (65535, 256, 0)
+_FLOAT_RANGES = (1, 0, 0.05), (255, 4, 12), (65535, 1024, 0)
 
 
 def named(names: Sequence[str], wanted: Iterable[str]) -> tuple[str, ...]:
@@ -29,10 +32,7 @@ def decode_colors(channels: Sequence[np.ndarray], xyz: np.ndarray) -> np.ndarray
     if stored.dtype.kind == "f":
         stored = np.where(np.isfinite(xyz).all(1, keepdims=True), stored, 0)
     low, high = stored.min(), stored.max()
-    for full in (1, 255, 65535)[stored.dtype.kind != "f" :]:
-        slack = 0.05 * full if stored.dtype.kind == "f" else 0  # filters overshoot
-        if -slack <= low <= high <= full + slack:
-            if full == 1 or high > 4 or not slack:
-                return (stored / full).clip(0, 1).astype(np.float32)
-            break
+    for full, least, slack in _FLOAT_RANGES if stored.dtype.kind == "f" else _INTEGER_RANGES:
+        if -slack <= low and least <= high <= full + slack:
+            return (stored / full).clip(0, 1).astype(np.float32)
     raise InputError(f"its colors run from {low:g} to {high:g}; export them as 0 to 255, or as floats from 0 to 1")

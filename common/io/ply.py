@@ -42,7 +42,7 @@ def _parse(content: bytes) -> _Source:
     if not end:
         raise InputError("it is cut short: its header never ends; copy it again")
     lines = [line.strip() for line in content[: end.end()].splitlines()]
-    header = b"".join(line + b"\n" for line in lines if not line.startswith(_NOTES))
+    header = b"".join(line + b"\n" for line in lines if line and not line.startswith(_NOTES))
     source = _Source(PlyData._parse_header(io.BytesIO(header)), [line for line in lines if line.startswith(_NOTES)])
     layout, body = source.layout, memoryview(content)[end.end() :]
     if "vertex" not in layout:

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
-from common.ops.cpu.jit import Array, helper, subroutine
+from common.ops.cpu.jit import Array, helper, intrinsic, subroutine
 
 
 @intrinsic

@@ -14,13 +14,13 @@ from torch.autograd.function import once_differentiable
 
 from common.ops.conv import finish
 from common.ops.cpu.jit import Array, Kernel, floats, helper, padded, share, threads
-from common.ops.cpu.memory import empty
 from common.ops.cpu.matmul import OUTER_ROWS, ROWS, WIDE, add_outer_products, add_products
+from common.ops.cpu.memory import empty
 from common.ops.cpu.simd import LANES, load, prefetch, splat, store, where_positive
 from common.ops.cpu.stencil import UNROLL, convolve_block
 
 TILE = 192  # output voxels whose sums stay in the nearest caches while every offset adds to them
-# With this many offsets, a tile's voxels are sorted by which neighbors they have, and a block skips those that it lacks.
+# With this many offsets, a tile's voxels are sorted by which neighbors they have, and a block skips the others.
 # With more, there are too many patterns, so each offset first lists the pairs that exist.
 _FACES = 7
 _AHEAD = 48  # how many voxels early a linear layer fetches a row

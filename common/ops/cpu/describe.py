@@ -6,6 +6,7 @@ import numpy as np
 from numba import prange
 from torch import Tensor
 
+from common.grid import Kind, PooledGuide
 from common.ops.cpu.jit import Array, Kernel, floats, helper, share, threads
 from common.ops.cpu.memory import empty
 from common.ops.cpu.simd import LANES, fma, gather_columns, load, prefetch, splat, sqrt, store
@@ -19,9 +20,8 @@ from common.ops.describe import (
     USUAL_LOG_CONTRAST,
     Description,
 )
-from common.ops.voxelize import Members
-from common.grid import Kind, PooledGuide
 from common.ops.neighbor_table import CUBE
+from common.ops.voxelize import Members
 
 _STEPS, _SCALES = np.array(CUBE, np.float32), np.array(TRAIT_SCALES, np.float32)
 _HALVES = np.arange(2 * 3 * COLUMNS, dtype=np.int32)  # a vector is two rows of 8

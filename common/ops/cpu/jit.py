@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ from torch import Tensor
 from common.cache import cache_root
 
 Array = np.ndarray
+intrinsic: Any = numba.extending.intrinsic  # its own annotations take the typing context for an argument
 
 # Numba only notices a change to a kernel's own file, not to the helpers and intrinsics that it calls.
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))

@@ -7,9 +7,8 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic
 
-from common.ops.cpu.jit import Array, helper
+from common.ops.cpu.jit import Array, helper, intrinsic
 from common.ops.cpu.simd import LANES, emit_data, emit_fma, emit_load, emit_splat, emit_store
 
 _features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]

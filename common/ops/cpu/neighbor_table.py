@@ -16,7 +16,7 @@ _STEPS = {stencil: np.array(steps) for stencil, steps in STENCILS.items()}
 
 
 def _routes(steps: Array) -> Array:
-    """For each place in a brick and each offset: 64 * the offset of the brick that it leads to, plus the place there."""
+    """For each place in a brick and each offset: 64 * the column of the brick it leads to, plus the place there."""
     cells = np.indices((4, 4, 4)).reshape(3, -1).T[:, None] + steps
     brick = (cells[:, :, None] >> 2 == steps).all(3).argmax(2)
     return np.ascontiguousarray(brick * 64 + (cells & 3) @ [16, 4, 1], np.uint16)

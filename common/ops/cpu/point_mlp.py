@@ -6,8 +6,8 @@ from numba import prange
 from torch import Tensor
 
 from common.ops.cpu.jit import Array, Kernel, floats, padded, share, threads
-from common.ops.cpu.memory import empty
 from common.ops.cpu.matmul import ROWS, add_products
+from common.ops.cpu.memory import empty
 from common.ops.cpu.ridge_field import ridges
 from common.ops.cpu.simd import LANES, fma, load, splat, store, totals, where_positive
 from common.ops.point_mlp import Layer, reference

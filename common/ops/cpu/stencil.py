@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from common.ops.cpu.jit import intrinsic
 from common.ops.cpu.matmul import ROWS, WIDE
 from common.ops.cpu.simd import (
     LANES,
@@ -45,7 +45,7 @@ class _Operands(NamedTuple):
     skip: _Array
     out: _Array
     zeros: _Array  # one voxel's worth, read in place of an absent neighbor
-    partial: _Array  # sums to begin from, by place in the tile
+    partial: _Array  # sums to begin from, for the voxels from order[0] on
     order: _Array  # the tile's voxels, as blocks take them
 
 
@@ -55,8 +55,7 @@ class _Block:
     def __init__(self, builder: Any, operands: _Operands, place: list[Any], signals: int, vectors: int) -> None:
         self.builder, self.operands, self.signals, self.vectors = builder, operands, signals, vectors
         position, self.column, self.later = place
-        self.positions = [builder.add(position, _INDEX(step)) for step in range(ROWS // signals)]
-        self.voxels = [self._index(operands.order, at) for at in self.positions]
+        self.voxels = [self._index(operands.order, builder.add(position, _INDEX(i))) for i in range(ROWS // signals)]
         cells = [(row // signals, row % signals, part) for row in range(ROWS) for part in range(vectors)]
         self.slots = {cell: cgutils.alloca_once(builder, ZERO.type) for cell in cells}
         # One vector wide, each load would feed one multiply, and loads would set the pace. So two input channels are
@@ -87,7 +86,8 @@ class _Block:
 
     def begin(self) -> None:
         self._update(lambda value, which, part, signal: self._load(self.operands.bias, _INDEX(0), part))
-        self._add(self.operands.partial, self.positions)
+        first = self._index(self.operands.order, _INDEX(0))
+        self._add(self.operands.partial, [self.builder.sub(voxel, first) for voxel in self.voxels])
 
     def accumulate(self) -> None:
         """Add the products for every offset at which any of the block's voxels has a neighbor."""

@@ -22,7 +22,7 @@ def _means(values: Array, order: Array, starts: Array, by_voxel: bool, out: Arra
             total = 0.0
             for slot in range(begin, end):
                 total += values[slot if by_voxel else np.uint64(order[slot]), channel]
-            out[voxel, channel] = total / max(end - begin, 1)
+            out[voxel, channel] = total / max(int(end - begin), 1)
 
 
 def voxel_mean(values: Tensor, members: Members, by_voxel: bool) -> Tensor:

@@ -1,0 +1,122 @@
+import math
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from shapes import ball_batch
+
+from common.ops.backends import use_backend
+from common.ops.conv import conv
+from common.ops.describe import NOISE_FLOOR, describe
+from common.ops.neighbor_table import neighbor_table
+from common.ops.point_mlp import point_mlp
+from common.ops.ridge_field import ridge_field
+from common.tasks import GuideMix
+
+
+def assert_back_ends_agree(function, *inputs):
+    """Compare results with and without autograd, and gradients under a random upstream gradient."""
+    found, upstream = [], None
+    for name in ("reference", "numba"):
+        with use_backend(name):
+            leaves = [values.clone().requires_grad_() for values in inputs]
+            out = function(*leaves)
+            upstream = torch.randn_like(out) if upstream is None else upstream
+            with torch.no_grad():
+                found.append((function(*inputs), out, *torch.autograd.grad(out, leaves, upstream)))
+    for expected, actual in zip(*found, strict=True):
+        torch.testing.assert_close(actual, expected, rtol=1e-4, atol=2e-5 * float(expected.detach().abs().max()))
+
+
+def test_conv_is_a_dense_convolution_read_at_the_occupied_voxels(backend):
+    coords = (torch.rand(9, 9, 9) < 0.4).nonzero()
+    x, weight, bias = torch.randn(len(coords), 5), torch.randn(27, 5, 6), torch.randn(6)
+    volume = torch.zeros(9, 9, 9, 5).index_put_(tuple(coords.T), x)
+    kernel = weight.view(3, 3, 3, 5, 6).permute(4, 3, 2, 1, 0)  # the offset along x runs fastest
+    dense = torch.nn.functional.conv3d(volume.permute(3, 0, 1, 2), kernel, bias, padding=1)
+    table = neighbor_table(coords, torch.tensor([0, len(coords)]))
+    torch.testing.assert_close(conv(x, table, weight, bias), dense[:, *coords.T].T, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("signals", [(), (3,)])
+@pytest.mark.parametrize("stencil", [1, 7, 19, 27])
+@pytest.mark.parametrize(("inputs", "outputs"), [(3, 5), (16, 16), (32, 48), (64, 64)])
+def test_conv_back_ends_agree(signals, stencil, inputs, outputs):
+    grid = ball_batch(ratio=2).grid
+    table, voxels = grid.neighbors(stencil) if stencil > 1 else None, len(grid.coords)
+    x, weight = torch.randn(voxels, *signals, inputs), torch.randn(stencil, inputs, outputs) / math.sqrt(inputs)
+    bias, skip = torch.randn(outputs), torch.randn(voxels, *signals, outputs)
+    assert_back_ends_agree(lambda *given: conv(given[0], table, given[1]), x, weight)
+    assert_back_ends_agree(lambda x, w, b, s: conv(x, table, w, b, skip=s, relu=True), x, weight, bias, skip)
+    for gate in (torch.randn(voxels, 1), torch.randn(voxels, outputs)):
+        assert_back_ends_agree(
+            lambda x, w, b, s, g: conv(x, table, w, b, bound=1.5, gate=g, skip=s, relu=True),
+            x,
+            weight,
+            bias,
+            skip,
+            gate,
+        )
+
+
+@pytest.mark.parametrize("voxels", [1, 2, 13, 193])
+def test_conv_on_fewer_voxels_than_a_block_or_a_tile(voxels):
+    table = neighbor_table(ball_batch(ratio=2).grid.coords[:voxels], torch.tensor([0, voxels]), 7)
+    assert_back_ends_agree(lambda x, w: conv(x, table, w), torch.randn(voxels, 16), torch.randn(7, 16, 32))
+
+
+@pytest.mark.parametrize("ridges", [5, 16, 32])
+def test_ridge_field_back_ends_agree_and_keep_means(ridges):
+    batch = ball_batch(mix=GuideMix(0, subset=1))
+    members, voxels = batch.grid.members, len(batch.grid.coords)
+    planes, basis, base = torch.randn(voxels, 4, ridges), torch.randn(voxels, 3, ridges), torch.rand(voxels, 3)
+    centered = torch.arange(voxels) % 2 == 0
+    assert_back_ends_agree(lambda *given: ridge_field(*given, members, base, centered), planes, basis)
+    sums = torch.zeros(voxels, 3).index_add(0, members.parent, ridge_field(planes, basis, members, base, centered))
+    kept = (sums - base * members.counts[:, None]).abs().amax(1) < 1e-3
+    assert kept[centered].all()
+    assert not kept[~centered].all()
+
+
+@pytest.mark.parametrize(("hidden", "inner"), [(32, 16), (16, 8), (6, 3)])
+def test_point_mlp_back_ends_agree(hidden, inner):
+    members = ball_batch().grid.members
+    shapes = (len(members.counts), hidden), (3, hidden), (hidden, inner), (inner,), (inner, 3), (3,)
+    base = torch.rand(len(members.counts), 3)
+    assert_back_ends_agree(lambda *p: point_mlp(*p[:2], p[2:4], p[4:], members, base), *map(torch.randn, shapes))
+
+
+@pytest.mark.parametrize("kind", ["mean", "holed", "lossy", "subset"])
+@pytest.mark.parametrize("radius", [1, 12])
+def test_describe_back_ends_agree(kind, radius):
+    batch, found = ball_batch(radius, mix=GuideMix(**{"mean": 0, kind: 1})), []
+    for name in ("reference", "numba"):
+        with use_backend(name):
+            found.append(describe(batch.grid.members, batch.guide, batch.grid.neighbors()))
+    torch.testing.assert_close(*found, atol=2e-4, rtol=1e-4)
+
+
+def test_describe_recovers_a_linear_ramp(backend):
+    coords = torch.ones(5, 5, 5).nonzero()
+    slope, batch = torch.randn(3, 3) / 20, ball_batch()
+    members = batch.grid.members._replace(
+        parent=torch.arange(125).int(),
+        order=torch.arange(125).int(),
+        starts=torch.arange(126).int(),
+        offset=torch.zeros(125, 3),
+    )
+    guide = batch.guide.absent(125, "cpu")._replace(color=coords.float() @ slope)
+    seen = describe(members, guide, neighbor_table(coords, torch.tensor([0, 125])))
+    assert seen.contrast[62] > NOISE_FLOOR
+    torch.testing.assert_close(seen.differences[62, :, 27:30] * seen.contrast[62], slope.T, rtol=0.03, atol=1e-5)
+
+
+def test_kernels_for_a_cpu_without_wide_vectors_agree(tmp_path):
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "POINTCOLOR_CACHE": str(tmp_path), "OMP_NUM_THREADS": "1"}
+    chosen = "(conv_back_ends and 32-48) or (describe_back_ends and mean) or (point_mlp and 32)"
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen], env=environment, capture_output=True
+    )
+    assert run.returncode == 0, run.stdout.decode()
