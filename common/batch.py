@@ -9,6 +9,7 @@ from torch import Tensor
 
 from common.grid import Grid, Guide, PooledGuide, pool
 from common.ops.recenter import recenter
+from common.ops.take_rows import take_rows
 from common.ops.take_voxels import take_voxels
 from common.ops.voxelize import Members, Triple, voxelize
 
@@ -124,15 +125,17 @@ def select(batch: Batch, voxels: Tensor) -> tuple[Tensor, Batch]:
     """Cut the listed voxels out of a batch of one sample. Return their points' indices too."""
     points, members = take_voxels(batch.grid.members, voxels)
     grid = batch.grid._replace(
-        coords=batch.grid.coords.index_select(0, voxels),
-        samples=voxels.new_tensor([0, len(voxels)]),
+        coords=take_rows(batch.grid.coords, voxels),
+        samples=batch.samples.new_tensor([0, len(voxels)]),
         members=members,
         plans={},
     )
     per_point = {
-        name: values.index_select(0, points)
+        name: take_rows(values, points)
         for name in ("xyz", "rgb", "attributes", "scored")
         if (values := getattr(batch, name)) is not None
     }
-    guide = batch.guide and PooledGuide(*(values.index_select(0, voxels) for values in batch.guide))
-    return points, batch._replace(samples=voxels.new_tensor([0, len(points)]), grid=grid, guide=guide, **per_point)
+    guide = batch.guide and PooledGuide(*(take_rows(values, voxels) for values in batch.guide))
+    return points, batch._replace(
+        samples=batch.samples.new_tensor([0, len(points)]), grid=grid, guide=guide, **per_point
+    )

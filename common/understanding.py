@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from common.batch import Batch, make_batch
 from common.errors import InputError
 from common.grid import Guide, Kind
 from common.ops.voxel_mean import voxel_mean
@@ -26,8 +27,6 @@ class Reading(NamedTuple):
     origin: Triple
     size: float
     placement: str
-    voxels: tuple[Tensor, list[Members]]  # of the dense points and the guide's, from `voxelize`
-    agreement: float  # the share of those voxels that hold both
     uncovered: float = 0.0  # the share of the dense points that lie far from the guide
 
     def __str__(self) -> str:
@@ -38,34 +37,49 @@ class Reading(NamedTuple):
         return line
 
 
+class _Trial(NamedTuple):
+    reading: Reading
+    coords: Tensor
+    members: list[Members]  # the dense points, and the guide's
+    agreement: float  # the share of the voxels that hold both
+
+
 def understand(
     low: Tensor, rgb: Tensor, dense: Tensor, size: float | None = None, origin: Triple | None = None, kind: str = "auto"
-) -> Reading:
+) -> tuple[Reading, Batch]:
     """Lay a guide over a dense cloud. Positions are finite (N, 3) float64; a size, origin or kind given is obeyed."""
 
-    def lay(xyz: Tensor, origin: Triple, size: float, placement: str, guessed: Kind = Kind.MEAN) -> Reading:
+    def attempt(xyz: Tensor, origin: Triple, size: float, placement: str, guessed: Kind = Kind.MEAN) -> _Trial:
         coords, members = voxelize([dense, xyz], origin, size)
         both = int(torch.minimum(members[0].counts, members[1].counts).count_nonzero())
-        guide = Guide(xyz, rgb, KINDS.get(kind, guessed))
-        return Reading(guide, origin, size, placement, (coords, members), both / len(coords))
+        reading = Reading(Guide(xyz, rgb, KINDS.get(kind, guessed)), origin, size, placement)
+        return _Trial(reading, coords, members, both / len(coords))
 
     best = None
     for candidate in _lattices(low, dense, size, origin):
-        reading = lay(*candidate)
-        if reading.agreement == 1:
-            return reading
-        best = reading if best is None or reading.agreement > best.agreement else best
-    if best is None or not _fits(*best.voxels):
+        trial = attempt(*candidate)
+        best = trial if best is None or trial.agreement > best.agreement else best
+        if best.agreement == 1:
+            break
+    if best is not None and (best.agreement == 1 or _fits(best.coords, best.members)):
+        reading = best.reading
+    else:
         if size is None and kind in ("mean", "lossy"):
             raise InputError("the guide lies on no grid that fits the dense cloud; give its voxel size and origin")
         if size is None:
             size = surface_spacing(low) if extent(low) else 2 * extent(dense) or 1.0
             x, y, z = (value - size / 2 for value in low_corner(low))
             origin = origin or (x, y, z)
-        best = lay(low, grid_origin(dense, size, origin or (0, 0, 0)), size, "off the grid", Kind.SAMPLE)
-        if best.agreement == 1 and kind != "sample" and _at_centroids(*best.voxels[1]):
-            return best._replace(guide=Guide(low, rgb, KINDS.get(kind, Kind.MEAN)), placement="at their centroids")
-    return best._replace(uncovered=_check_overlap(best, low, dense))
+        best = attempt(low, grid_origin(dense, size, origin or (0, 0, 0)), size, "off the grid", Kind.SAMPLE)
+        reading = best.reading
+        if best.agreement == 1 and kind != "sample" and _at_centroids(*best.members):
+            reading = reading._replace(
+                guide=Guide(low, rgb, KINDS.get(kind, Kind.MEAN)), placement="at their centroids"
+            )
+    if best.agreement < 1:
+        reading = reading._replace(uncovered=_check_overlap(best.coords, best.members, low, dense))
+    spacing, voxels = 1.0 if is_voxelized(dense) else None, (best.coords, best.members)
+    return reading, make_batch(dense, reading.guide, reading.origin, reading.size, spacing, voxels=voxels)
 
 
 def _lattices(
@@ -115,11 +129,10 @@ def _at_centroids(dense: Members, low: Members) -> bool:
     return bool((voxel_mean(dense.offset, dense, by_voxel=True) - low.offset).abs().mean() < 0.01)
 
 
-def _check_overlap(reading: Reading, low: Tensor, dense: Tensor) -> float:
+def _check_overlap(coords: Tensor, members: list[Members], low: Tensor, dense: Tensor) -> float:
     """Refuse clouds of which neither lies mostly near the other. Return the dense points' share that is far."""
     from scipy.spatial import KDTree  # slow to import, and the paper's task never needs it
 
-    coords, members = reading.voxels
     held, shares = [one.counts > 0 for one in members], []
     for own, other, counts in ((held[0], held[1], members[0].counts), (held[1], held[0], members[1].counts)):
         tree = KDTree(coords[other].cpu().numpy(), balanced_tree=False, compact_nodes=False)

@@ -7,10 +7,8 @@ from typing import Any
 
 import torch
 
-from common.batch import make_batch
 from common.errors import InputError
 from common.ops.backends import check_backend, use_backend
-from common.spacing import is_voxelized
 from common.tiling import Progress, predict
 from common.understanding import KINDS, Reading, understand
 from cunet_lightning.baselines import Nearest
@@ -93,8 +91,6 @@ class Upsampler:
                 raise InputError(f"the {name} has no point with a finite position; give one that has")
         rgb = arrays.colors(low_rgb, low_kept, len(low), self.device)
         with use_backend(self.backend), torch.no_grad():
-            reading = understand(low, rgb, dense, voxel_size and float(voxel_size), corner, guide)
-            spacing = 1.0 if is_voxelized(dense) else None
-            batch = make_batch(dense, reading.guide, reading.origin, reading.size, spacing, voxels=reading.voxels)
+            reading, batch = understand(low, rgb, dense, voxel_size and float(voxel_size), corner, guide)
             colors = predict(self.model, batch, progress=progress)
         return arrays.like(colors, kept, low_rgb, dense_xyz), reading

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from common.errors import InputError
 from common.ops import backends, neighbor_table, voxelize
 from common.ops.cpu import memory
+from common.ops.put_voxels import put_voxels
 from common.ops.recenter import recenter
+from common.ops.take_rows import take_rows
 from common.ops.take_voxels import take_voxels
 from common.ops.voxel_mean import voxel_mean
 
@@ -87,6 +89,17 @@ def test_voxel_mean_and_take_voxels(backend):
     assert torch.equal(chosen[taken.parent], members.parent[points])
     assert torch.equal(taken.counts, members.counts[chosen])
     assert torch.equal(taken.unsort(taken.offset), members.unsort(members.offset)[points])
+
+    out, kept = torch.zeros(3000, 3), torch.rand(40) < 0.5
+    put_voxels(out, values[points, :3], points, taken, kept)
+    assert torch.equal(out, values[:, :3] * torch.isin(members.parent, chosen[kept])[:, None])
+
+
+@pytest.mark.parametrize("shape", [(50,), (50, 3), (50, 4)])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float32, torch.int64])
+def test_take_rows(backend, shape, dtype):
+    values, rows = torch.randint(3, shape).to(dtype), torch.randint(50, (80,))
+    torch.testing.assert_close(take_rows(values, rows), values[rows])
 
 
 def test_recenter_keeps_millimeters_at_a_utm_northing(backend):

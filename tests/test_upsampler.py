@@ -104,7 +104,7 @@ def test_every_way_to_place_voxel_means_gives_the_same_colors(upsampler, low, de
 def test_a_fractional_ratio_is_found(upsampler, size):
     cells, means, parent = voxel_means(XYZ, RGB, size)
     colors, reading = upsampler.explain((cells + 0.5) * size, means, XYZ)
-    assert (reading.size, reading.agreement) == (size, 1)
+    assert (reading.size, reading.placement) == (size, "at voxel centers")
     assert psnr(colors, RGB) > psnr(means[parent], RGB) + 3
 
 

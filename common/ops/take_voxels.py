@@ -8,7 +8,7 @@ from common.ops.voxelize import Members
 
 
 def take_voxels(members: Members, voxels: Tensor) -> tuple[Tensor, Members]:
-    """Return the (n,) int32 points in the listed (v,) int64 voxels, voxel by voxel, and their members."""
+    """Return the (n,) int32 points in the listed (v,) voxels, voxel by voxel, and their members."""
     return implementation("take_voxels", voxels.device)(members, voxels)
 
 

@@ -96,7 +96,8 @@ class Kernel:
 @helper
 def share(part: int, parts: int, count: int) -> tuple[int, int]:
     """Return the bounds of one of `parts` equal shares of range(count)."""
-    return count * np.int64(part) // parts, count * (np.int64(part) + 1) // parts
+    index: Any = np.int64(part)  # `prange` counts unsigned, and mixing signs would give floats
+    return count * index // parts, count * (index + 1) // parts
 
 
 def floats(tensor: Tensor) -> Tensor:

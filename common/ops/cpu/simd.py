@@ -143,9 +143,9 @@ def gather_columns(_: Any, array: Any, rows: Any, at: Any, step: Any) -> Any:
                 builder.bitcast(data, half.as_pointer()), [builder.sext(row, ir.IntType(64))], source_etype=half
             )
             loaded.append(builder.load(pointer, align=4, typ=half))
-        vectors = [emit_shuffle(builder, *loaded[i : i + 2], list(range(LANES))) for i in range(0, LANES, 2)]
+        vectors = [emit_shuffle(builder, loaded[i], loaded[i + 1], list(range(LANES))) for i in range(0, LANES, 2)]
         for _ in range(3):  # dealing all the values into evens and odds, three times, transposes them
-            pairs = [vectors[i : i + 2] for i in range(0, 8, 2)]
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
             vectors = [emit_shuffle(builder, *pair, list(range(odd, 2 * LANES, 2))) for odd in (0, 1) for pair in pairs]
         return context.make_tuple(builder, signature.return_type, vectors)
 
