@@ -128,4 +128,7 @@ def test_idle_buffers_stay_within_their_limit(monkeypatch):
     monkeypatch.setattr(memory, "_idle", {})
     monkeypatch.setattr(memory, "IDLE_BYTES", 3_000_000)
     [memory.empty(200_000) for _ in range(10)]
-    assert 2_000_000 < sum(map(len, memory._idle.values())) <= 3_000_000
+    assert 2_000_000 < sum(len(block) for _, block in memory._idle.values()) <= 3_000_000
+    for _ in range(300):
+        memory.empty(70_000)
+    assert len(memory._idle) == 1

@@ -69,11 +69,13 @@ def _sort_by_neighbors(table: Array, first: int, voxels: int, keys: Array, count
 
 
 @helper
-def _fetch(x: Array, table: Array, gate: Array, out: Array, first: int, voxels: int) -> None:
-    """Ask for the rows that a later block writes, and those of its neighbors along x, which lie far off in memory."""
+def _fetch(x: Array, table: Array, gate: Array, skip: Array, out: Array, first: int, voxels: int) -> None:
+    """Ask for a later block's rows, and those of its neighbors along x, which lie far off in memory."""
     read, written = x.shape[1] * x.shape[2], out.shape[1] * out.shape[2]
     for at in range(first * written, (first + voxels) * written, LANES):
         prefetch(out, at)
+        if len(skip) and not len(table):  # a spatial layer skips from its own input, which is fetched anyway
+            prefetch(skip, at)
     for at in range(first * gate.shape[1], (first + voxels) * gate.shape[1], LANES):
         prefetch(gate, at)
     center = table.shape[1] // 2
@@ -134,7 +136,7 @@ def _forward(
                         add_products(sums, targets, x, sources, count, weight[k])
             for at in range(0, voxels, ROWS // signals):
                 later = first + at + (TILE if len(table) else _AHEAD)
-                _fetch(x, table, gate, out, later, ROWS // signals)
+                _fetch(x, table, gate, skip, out, later, ROWS // signals)
                 for column in range(0, paired, 2 * LANES):
                     if signals == 1:
                         convolve_block(arrays, bound, relu, (at, column, later), 1, 2)
