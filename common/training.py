@@ -83,8 +83,6 @@ class ColorModule(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Score the network that the checkpoint holds; resume only the one that was asked for."""
-        if weights.KEY not in checkpoint:
-            raise InputError("the checkpoint is not from `pointcolor fit`; give other weights as --model.weights")
         stored = weights.build(checkpoint[weights.KEY])
         if weights.header(stored) != weights.header(self.network):
             if self.trainer.state.fn == "fit":

@@ -17,7 +17,8 @@ from common.tasks import grid_origin
 
 KINDS = {"mean": Kind.MEAN, "sample": Kind.SAMPLE, "lossy": Kind.LOSSY}
 _AGREEMENT = 0.5  # of the voxels, at least, must hold points of both clouds for a grid to be the guide's own
-_NEAR = 4  # voxels
+_NEAR = 6  # voxels
+_SAMPLE_VOXEL = 0.7  # in guide spacings: larger voxels merge samples, and smaller ones are mostly empty
 
 
 class Reading(NamedTuple):
@@ -67,7 +68,7 @@ def understand(
         if size is None and kind in ("mean", "lossy"):
             raise InputError("the guide lies on no grid that fits the dense cloud; give its voxel size and origin")
         if size is None:
-            size = surface_spacing(low) if extent(low) else 2 * extent(dense) or 1.0
+            size = _SAMPLE_VOXEL * surface_spacing(low) if extent(low) else 2 * extent(dense) or 1.0
             x, y, z = (value - size / 2 for value in low_corner(low))
             origin = origin or (x, y, z)
         best = attempt(low, grid_origin(dense, size, origin or (0, 0, 0)), size, "off the grid", Kind.SAMPLE)

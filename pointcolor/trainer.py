@@ -6,12 +6,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningDataModule
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from common import weights
 from common.errors import InputError, one_line
-from common.io.formats import check_readable
 from common.training import ColorModule
 
 
@@ -57,6 +58,7 @@ class _CommandLine(LightningCLI):
             {
                 "model": {"class_path": "cunet_lightning.module.CUNetModule"},
                 "data": {"class_path": "common.data.folder.FolderDataModule"},
+                "trainer.accelerator": "cuda" if torch.cuda.is_available() else "cpu",  # MPS has no float64
                 "trainer.default_root_dir": "runs",
                 "trainer.max_epochs": 25,
                 "trainer.enable_model_summary": False,
@@ -68,9 +70,11 @@ class _CommandLine(LightningCLI):
 
     def before_instantiate_classes(self) -> None:
         settings = self.config[self.subcommand]
-        if settings.ckpt_path:
-            check_readable(Path(settings.ckpt_path))
-        elif self.subcommand != "fit" and settings.model.get("init_args.weights") == "":
+        if settings.ckpt_path not in (None, "last"):
+            if Path(settings.ckpt_path).suffix != ".ckpt":
+                raise InputError(f"{settings.ckpt_path}: it is not a .ckpt file; give weights as --model.weights")
+            weights.load(Path(settings.ckpt_path))  # a damaged file is one line here, and a traceback in Lightning
+        if not settings.ckpt_path and self.subcommand != "fit" and settings.model.get("init_args.weights") == "":
             raise InputError("there are no weights to score; give --ckpt_path or --model.weights")
 
     def instantiate_classes(self) -> None:

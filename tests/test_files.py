@@ -9,6 +9,7 @@ from plyfile import PlyData, PlyElement
 
 import pointcolor
 from common.io.atomic import atomic_output
+from common.io.formats import sources
 from pointcolor import Cloud, InputError
 
 HEADER = "ply\nformat ascii 1.0\nelement vertex 2\n" + "".join(f"property float {axis}\n" for axis in "xyz")
@@ -160,6 +161,12 @@ def test_a_mesh_becomes_voxels_with_its_texture_upright(square, suffix):
     assert sorted(map(tuple, cloud.xyz)) == [(x, y, 0) for x in range(20) for y in range(20)]
     red = (cloud.xyz[:, 0] < 10) & (cloud.xyz[:, 1] >= 10)
     assert np.array_equal(cloud.rgb.argmax(1), np.where(red, 0, 2))
+
+
+def test_a_meshs_texture_counts_as_an_input(square, refused):
+    assert [path.name for path in sources(square)] == ["square.obj", "square.mtl", "my paint.png"]
+    outputs = "-o", square.with_suffix(".ply"), "--preview", square.with_name("my paint.png")
+    assert "also an input" in refused("upsample", square, square, *outputs)
 
 
 def test_a_missing_texture_is_named(square):

@@ -7,6 +7,7 @@ import torch
 import yaml
 from shapes import ball_batch
 
+import pointcolor
 from common import weights
 from common.errors import InputError
 from common.tiling import predict
@@ -20,6 +21,15 @@ def test_saved_weights_give_the_same_colors(tmp_path):
     network(batch)  # moves batch norm's statistics
     weights.save(tmp_path / "w.safetensors", network)
     assert torch.equal(predict(weights.load(tmp_path / "w.safetensors"), batch), predict(network.eval(), batch))
+
+
+@pytest.mark.parametrize("name", ["paper", "gated"])
+def test_weights_stored_in_format_1_give_the_colors_that_they_gave(name):
+    stored = Path(__file__).with_name("stored")
+    expected = safetensors.torch.load_file(stored / "format1_colors.safetensors")
+    upsampler = pointcolor.Upsampler(weights=stored / f"format1_{name}.safetensors", device="cpu")
+    colors = upsampler(expected["low_xyz"], expected["low_rgb"], expected["dense_xyz"], voxel_size=3)
+    torch.testing.assert_close(colors, expected[name], atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -1,6 +1,7 @@
 """Read and write a cloud in the format that its file name says."""
 
 import os
+import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,12 @@ from common.io.atomic import atomic_output
 CLOUDS = {".ply": "common.io.ply"}
 MESHES = dict.fromkeys((".obj", ".glb", ".gltf"), "common.io.mesh")
 READABLE = CLOUDS | MESHES
+_REFERENCES = {
+    ".obj": rb"(?m)^\s*mtllib\s(.+)",
+    ".mtl": rb"(?mi)^\s*map_\w+\s(.+)",
+    ".gltf": rb'"uri"\s*:\s*"(?!data:)([^"]+)"',
+}
+_OBJ_HEAD = 1 << 16  # bytes: an OBJ names its materials before its geometry
 
 
 def _module(path: Path, known: dict[str, str], verb: str) -> ModuleType:
@@ -72,11 +79,16 @@ def read_colored(path: Path, **sampling: int) -> Cloud:
 
 
 def sources(path: Path) -> list[Path]:
-    """Return a file and those that may be read with it: a mesh's materials, textures and buffers."""
-    if path.suffix.lower() not in (".obj", ".gltf"):
+    """Return a file and those that it names: a mesh's materials, textures and buffers."""
+    pattern = _REFERENCES.get(path.suffix.lower())
+    if pattern is None:
         return [path]
-    beside = (other for other in path.parent.rglob("*") if other.suffix.lower() not in READABLE and other.is_file())
-    return [path, *sorted(beside)]
+    with path.open("rb") as file:
+        names = re.findall(pattern, file.read(_OBJ_HEAD if path.suffix.lower() == ".obj" else -1))
+    named = (path.parent / os.fsdecode(name).strip().replace("\\", "/") for name in names)
+    present = [other for other in named if os.path.isfile(other)]  # noqa: PTH113 (Path's raises on an overlong name)
+    nested = path.suffix.lower() == ".obj"
+    return [path, *(found for other in present for found in (sources(other) if nested and other != path else [other]))]
 
 
 def write(path: str | os.PathLike[str], cloud: Cloud, *, text: bool = False) -> None:

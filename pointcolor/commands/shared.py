@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from common.errors import InputError
-from common.io.formats import check_readable
+from common.io.formats import check_readable, sources
 
 
 def check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
@@ -17,7 +17,7 @@ def check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
     for path in inputs:
         check_readable(path)
     for output in outputs:
-        if output.exists() and any(output.samefile(path) for path in inputs):
+        if output.exists() and any(output.samefile(path) for given in inputs for path in sources(given)):
             raise InputError(f"{output}: it is also an input; give the output another name")
         if output.is_dir():
             raise InputError(f"{output}: it is a folder; give a file name for the output")
