@@ -1,3 +1,17 @@
+"""The `pointcolor` process."""
+
+import gc
+
 from pointcolor.cli import main
 
-raise SystemExit(main())
+
+def run() -> int:
+    # PyTorch and Numba make a million objects as they load. Sweeping them then and at exit is a fifth of a short run.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
+
+
+if __name__ == "__main__":
+    raise SystemExit(run())
