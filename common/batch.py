@@ -14,6 +14,7 @@ from common.ops.take_voxels import take_voxels
 from common.ops.voxelize import Members, Triple, voxelize
 
 ATTRIBUTES = ("intensity", "return_number", "number_of_returns", "classification")
+UNGUIDED_RATIO = 4.0  # with no guide to set it, the grid's voxel size in spacings
 
 
 class Batch(NamedTuple):

@@ -5,13 +5,15 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from common.batch import Batch
+from common.patches import Patching
 
 
 class Model(nn.Module):
     """Maps a batch to colors. One that can be saved is built from keyword settings, and is in the registry."""
 
     architecture: ClassVar[str]  # its name among the `pointcolor.architectures` entry points
-    recipe: ClassVar[dict[str, Any]]  # the inputs that it reads: {"guide": bool, "attributes": [names]}
+    recipe: dict[str, Any]  # the inputs that it reads: {"guide": bool, "attributes": [names]}
+    patching: Patching | None = None  # set if it sees one patch at a time; it then needs no reach
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -1,9 +1,14 @@
 """Orthographic pictures of a cloud, for people to look at."""
 
+from collections.abc import Sequence
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from common.cloud import stored_colors
+from common.io.atomic import atomic_output
 
 BACKGROUND = 0.96
 _NOTHING = np.iinfo(np.int64).max
@@ -55,3 +60,20 @@ def visible(view: np.ndarray, window: Window, dot: float) -> np.ndarray:
 def paint(shown: np.ndarray, colors: np.ndarray) -> np.ndarray:
     """Return a picture in [0, 1], given `visible`'s points and a color for each pixel."""
     return np.where(shown[..., None] < 0, np.float32(BACKGROUND), colors)
+
+
+def from_above(xyz: np.ndarray, colorings: Sequence[np.ndarray], pixels: int = 1024) -> np.ndarray:
+    """Return views down the z axis side by side, one for each (N, 3) coloring."""
+    low, high = np.quantile(xyz[:: max(1, len(xyz) // 20_000), :2], [0.001, 0.999], axis=0)  # past stray points
+    side = 1.02 * (high - low).max() or 1.0
+    dot = np.sqrt(np.maximum(high - low, side / 100).prod() / len(xyz))
+    shown = visible(xyz, Window((low + high) / 2, side, int(np.clip(3 * side / dot, 256, pixels))), dot)
+    return np.hstack([paint(shown, colors[shown]) for colors in colorings])
+
+
+def save_picture(path: Path, picture: np.ndarray) -> None:
+    """Write a picture in [0, 1] as PNG."""
+    from PIL import Image
+
+    with atomic_output(path) as file:
+        Image.fromarray(stored_colors(picture)).save(file, "PNG", compress_level=3)

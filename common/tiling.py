@@ -12,6 +12,7 @@ from common.batch import Batch, select
 from common.model import Model
 from common.ops.put_voxels import put_voxels
 from common.ops.take_rows import take_rows
+from common.patchwork import predict_patches
 
 TILE_VOXELS = 130_000
 _ONE_PASS_TILES = 3  # up to this many tiles' worth, halos would cost more than the memory that they save
@@ -54,6 +55,8 @@ def _split(coords: Tensor, rows: Tensor, core: Tensor, reach: int, limit: int) -
 @torch.no_grad()
 def predict(model: Model, batch: Batch, limit: int = TILE_VOXELS, progress: Progress | None = None) -> Tensor:
     """Return (N, 3) colors in [0, 1] for a batch of one sample: the same, whatever the limit on a tile's voxels."""
+    if model.patching:
+        return predict_patches(model, model.patching, batch, progress)
     coords = batch.grid.coords
     if len(coords) <= _ONE_PASS_TILES * limit:
         return model(batch).float().clamp_(0, 1)

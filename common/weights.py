@@ -23,7 +23,8 @@ REGISTRY = "pointcolor.architectures"
 
 
 def header(model: Model) -> dict[str, Any]:
-    return {"format": FORMAT, "architecture": model.architecture, "settings": model.settings, "input": model.recipe}
+    stated = {"format": FORMAT, "architecture": model.architecture, "settings": model.settings, "input": model.recipe}
+    return json.loads(json.dumps(stated))  # as a file gives it back: tuples become lists
 
 
 def build(stored: Mapping[str, Any]) -> Model:
@@ -31,7 +32,9 @@ def build(stored: Mapping[str, Any]) -> Model:
     if stored["format"] > FORMAT:
         raise InputError(f"its format is version {stored['format']}, newer than {FORMAT}; upgrade pointcolor")
     for entry in entry_points(group=REGISTRY, name=stored["architecture"]):
-        return entry.load()(**stored["settings"])
+        model = entry.load()(**stored["settings"])
+        model.recipe = stored["input"]
+        return model
     raise InputError(f"its architecture {stored['architecture']!r} is unknown; install the package that provides it")
 
 

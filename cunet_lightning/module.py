@@ -7,14 +7,13 @@ import torch
 from torch import Tensor
 
 from common.batch import Batch
+from common.optimizers import OptimizerName, linear_schedule, make_optimizer
 from common.training import ColorModule
 from cunet_lightning.network import CUNet
 from cunet_lightning.presets import load_upsampler
 from cunet_lightning.settings import Settings
 
 _MSE_FLOOR = 3e-6  # about twice the error of rounding to 8 bits: plain crops must not rule the log loss
-_WARM_UP_STEPS = 100
-_FLAT_SHARE = 0.4
 
 
 class CUNetModule(ColorModule):
@@ -36,7 +35,7 @@ class CUNetModule(ColorModule):
         network: Settings = Settings(),  # noqa: B008 (it is frozen)
         weights: str = "",
         loss: Literal["mse", "log"] = "mse",
-        optimizer: Literal["adam", "adamw", "soap"] = "adam",
+        optimizer: OptimizerName = "adam",
         lr: float = 1e-3,
         weight_decay: float = 1e-4,
         schedule: Literal["step", "linear"] = "step",
@@ -57,21 +56,8 @@ class CUNetModule(ColorModule):
         return loss
 
     def configure_optimizers(self) -> Any:
-        options: dict[str, Any] = {"lr": self.lr, "weight_decay": self.weight_decay}
-        optimizer: torch.optim.Optimizer
-        if self.optimizer == "soap":
-            from pytorch_optimizer import SOAP  # slow to import
-
-            optimizer = SOAP(self.parameters(), betas=(0.95, 0.99), precondition_frequency=20, **options)
-        else:
-            optimizer = (torch.optim.Adam if self.optimizer == "adam" else torch.optim.AdamW)(
-                self.parameters(), **options
-            )
+        optimizer = make_optimizer(self.optimizer, self.parameters(), self.lr, self.weight_decay)
         if self.schedule == "step":
             return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, step_size=10, gamma=0.1)]
-        total = self.trainer.estimated_stepping_batches
-
-        def factor(step: int) -> float:
-            return max(0, min((step + 1) / min(_WARM_UP_STEPS, total), 1, (1 - step / total) / (1 - _FLAT_SHARE)))
-
-        return [optimizer], [{"scheduler": torch.optim.lr_scheduler.LambdaLR(optimizer, factor), "interval": "step"}]
+        scheduler = linear_schedule(optimizer, self.trainer.estimated_stepping_batches)
+        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]

@@ -1,7 +1,7 @@
 """CU-Net: a sparse convolutional trunk on the guide's voxels, and an implicit head on the dense points."""
 
 from dataclasses import asdict
-from typing import Any, ClassVar
+from typing import Any
 
 from torch import Tensor
 
@@ -18,10 +18,10 @@ class CUNet(Model):
     """The paper's network, or with other `Settings` any step from there to ours."""
 
     architecture = "cunet"
-    recipe: ClassVar[dict[str, Any]] = {"guide": True, "attributes": []}
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
+        self.recipe = {"guide": True, "attributes": []}
         self.switches = switches = Settings(**settings)
         widths = [TRAITS] * switches.geometry + [3 * COLUMNS if switches.differences else 3]
         self.trunk = (PaperTrunk if switches.block == "paper" else LightTrunk)(widths, switches)

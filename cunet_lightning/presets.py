@@ -16,4 +16,7 @@ def load_upsampler(source: str | os.PathLike[str]) -> Model:
     path = SHIPPED.get(str(source), Path(source))
     if not path.exists():
         raise InputError(f"{path}: no such weights; give a file, or one of {', '.join(SHIPPED)}")
-    return load_published(path) if path.suffix == ".pth" else weights.load(path)
+    model = load_published(path) if path.suffix == ".pth" else weights.load(path)
+    if not model.recipe["guide"]:
+        raise InputError(f"{path}: these weights read no guide; use them with `colorize`")
+    return model

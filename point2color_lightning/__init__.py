@@ -1,1 +1,1 @@
-"""Unguided colorization of airborne LiDAR. It holds no model yet."""
+"""Unguided colorization of airborne LiDAR: Point2color."""

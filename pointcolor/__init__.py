@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from common.cloud import Cloud
     from common.errors import InputError
     from common.io.formats import read, write
+    from pointcolor.colorizer import Colorizer
     from pointcolor.upsampler import Upsampler
 
-__all__ = ["Cloud", "InputError", "Upsampler", "read", "write"]
+__all__ = ["Cloud", "Colorizer", "InputError", "Upsampler", "read", "write"]
 _HOMES = {
     "Cloud": "common.cloud",
+    "Colorizer": "pointcolor.colorizer",
     "InputError": "common.errors",
     "Upsampler": "pointcolor.upsampler",
     "read": "common.io.formats",

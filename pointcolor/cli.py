@@ -3,7 +3,7 @@
 import argparse
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
@@ -31,6 +31,13 @@ def _positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
+def _add_running(add: Callable[..., object], preview: str) -> None:
+    add("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
+    add("--backend", default="auto", metavar="B", help="auto, numba or reference")
+    add("--preview", type=Path, metavar="PNG", help=preview)
+    add("--jobs", type=_positive, metavar="N", help="CPU threads (default: one a core)")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="pointcolor", description="Put color on a point cloud.")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -41,21 +48,27 @@ def _parser() -> argparse.ArgumentParser:
     add = command("upsample", "color a dense cloud from a coarse colored one").add_argument
     add("low", type=Path, metavar="LOW", help="the colored guide")
     add("dense", type=Path, metavar="DENSE", help="the cloud to color; any colors that it has are ignored")
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a PLY file: DENSE with the new colors")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="PLY, LAS or LAZ: DENSE with the new colors")
     add("--method", default="cunet", metavar="M", help="cunet (the default) or nearest")
     add("--weights", metavar="W", help="default, best, a file from `fit`, or a .pth from CU-Net's authors")
     add("--voxel-size", type=_positive, metavar="S", help="the guide's voxel size, in DENSE's units (default: guessed)")
     add("--origin", type=float, nargs=3, metavar=("X", "Y", "Z"), help="a corner of its grid (default: guessed)")
     add("--guide", default="auto", choices=["auto", "mean", "sample", "lossy"], help="what its colors are")
-    add("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
-    add("--backend", default="auto", metavar="B", help="auto, numba or reference")
-    add("--preview", type=Path, metavar="PNG", help="also draw the guide, the nearest color and the result")
-    add("--jobs", type=_positive, metavar="N", help="CPU threads (default: one a core)")
+    _add_running(add, "also draw the guide, the nearest color and the result")
+
+    add = command("colorize", "guess the colors of airborne LiDAR from its shape").add_argument
+    add("source", type=Path, metavar="IN", help="a LAS, LAZ or PLY cloud whose z is up")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="IN with colors")
+    add("--weights", type=Path, required=True, metavar="W", help="weights or a checkpoint from `fit`")
+    add("--crs", metavar="C", help="IN's CRS, such as EPSG:2994, in place of the file's")
+    add("--units", default="", metavar="H[,V]", help="m, ft or us-ft, in place of the CRS's")
+    add("--recolor", action="store_true", help="replace the colors that IN has")
+    _add_running(add, "also draw the result from above")
 
     downsample = command("downsample", "make a guide: the mean color at each voxel's center")
     add = downsample.add_argument
     add("dense", type=Path, metavar="DENSE", help="a colored cloud or mesh")
-    add("-o", "--output", type=Path, required=True, metavar="LOW", help="a PLY file")
+    add("-o", "--output", type=Path, required=True, metavar="LOW", help="PLY, LAS or LAZ")
     add("--ascii", action="store_true", help="write text in place of binary")
     add = downsample.add_mutually_exclusive_group(required=True).add_argument
     add("--ratio", type=_positive, metavar="R", help="the voxel size, in point spacings")

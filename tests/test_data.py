@@ -7,7 +7,7 @@ import pointcolor
 from common.batch import collate, make_batch
 from common.data import folder
 from common.data.augment import Augment
-from common.data.folder import FolderDataModule, find_files
+from common.data.folder import FolderDataModule
 from common.data.preparation import Preparation
 from common.data.samples import Cropping
 from common.grid import Kind
@@ -31,7 +31,7 @@ def prepared(root, **settings):
 
 def test_a_plain_folder_is_split_without_overlap(root):
     (root / "._ball0.ply").write_text("what macOS leaves on other disks")
-    splits = find_files(root)
+    splits = FolderDataModule(str(root)).find_files()
     assert [len(splits[name]) for name in folder.SPLITS] == [3, 1, 1]
     assert len({path for paths in splits.values() for path in paths}) == 5
 
@@ -51,7 +51,7 @@ def test_the_cache_is_used_until_a_file_or_a_setting_changes(root, monkeypatch):
 
 def test_reduction_keeps_each_voxels_first_color(root):
     batch = next(iter(prepared(root, preparation=Preparation(reduction=2)).test_dataloader()))
-    cloud = pointcolor.read(find_files(root)["test"][0])
+    cloud = pointcolor.read(FolderDataModule(str(root)).find_files()["test"][0])
     first = np.unique(cloud.xyz // 2, axis=0, return_index=True)[1]
     assert sorted(batch.rgb.tolist()) == sorted(cloud.rgb[first].tolist())
 
@@ -59,9 +59,9 @@ def test_reduction_keeps_each_voxels_first_color(root):
 def test_crops_are_fixed_by_the_seed_and_new_each_epoch(root):
     def epoch(number, workers=0):
         settings = {"cropping": Cropping(8, 300), "augment": Augment(0, 1, 1, 1), "ratio": [2, 3], "workers": workers}
-        loader = prepared(root, **settings).train_dataloader()
-        loader.sampler.set_epoch(number)
-        return torch.cat([batch.rgb for batch in loader])
+        module = prepared(root, **settings)
+        module.load_state_dict({"trained": 8 * number})
+        return torch.cat([batch.rgb for batch in module.train_dataloader()])
 
     assert torch.equal(epoch(0), epoch(0, workers=2))
     assert not torch.equal(epoch(0)[:500], epoch(1)[:500])

@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 import torch
@@ -109,6 +111,8 @@ def test_recenter_keeps_millimeters_at_a_utm_northing(backend):
 
 def test_every_entry_in_the_table_loads():
     for (operation, _, name), target in backends.TABLE.items():
+        if name in backends.OPTIONAL and not find_spec(name):
+            continue
         with backends.use_backend(name):
             assert backends.implementation(operation, torch.device("cpu")).__module__ == target.split(":")[0]
 

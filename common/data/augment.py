@@ -21,7 +21,7 @@ class Augment:
     Args:
         repaint: Project a generated picture onto the points.
         blur: Soften the colors, as a camera's optics do. Only voxelized clouds are blurred.
-        turn: Shift the grid, and flip and swap the axes.
+        turn: Shift the grid, and flip and swap the axes; a survey's z stays up.
         recolor: Swap the channels, and change brightness and saturation.
     """
 
@@ -45,10 +45,12 @@ class Augment:
             xyz = xyz + torch.from_numpy(random.integers(0, 720, 3).astype(np.float64))
         return xyz, rgb.mul(255).round_().div_(255)
 
-    def batch(self, batch: Batch, random: np.random.Generator) -> Batch:
-        """Make the cheap changes, which leave every point in its voxel."""
+    def batch(self, batch: Batch, random: np.random.Generator, upright: bool = False) -> Batch:
+        """Make the cheap changes, which leave every point in its voxel. If `upright`, z stays up."""
         if random.random() < self.turn:
-            batch = _turn(batch, torch.from_numpy(np.eye(3)[random.permutation(3)] * random.choice([-1, 1], 3)))
+            matrix, free = np.eye(3), 2 if upright else 3
+            matrix[:free, :free] = np.eye(free)[random.permutation(free)] * random.choice([-1, 1], free)
+            batch = _turn(batch, torch.from_numpy(matrix))
         if random.random() < self.recolor and batch.rgb is not None:
             saturation, gain = random.uniform(0.4, 1), random.uniform(0.6, 1) * random.choice([-1, 1], p=[0.2, 0.8])
             mixing = torch.from_numpy(gain * (saturation * np.eye(3)[random.permutation(3)] + (1 - saturation) / 3))

@@ -1,24 +1,26 @@
-"""Data sets of guided samples: whole clouds, or random crops of them."""
+"""Data sets of samples: whole clouds, or random crops or patches of them."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from common.batch import Batch, make_batch
+from common.batch import ATTRIBUTES, UNGUIDED_RATIO, Batch, make_batch
 from common.cloud import unit_colors
 from common.data.augment import Augment
 from common.data.preparation import Prepared
+from common.patches import SURVEY_SPACING, Patching
 from common.tasks import GuideMix, grid_origin
 
-UNGUIDED_RATIO = 4.0  # with no guide to set it, the grid's voxel size in spacings
 _CROP_GROWTH = 1.3  # points grow slower than ratio^2, or large ratios would take all the time
 _CROP_TRIES = 4
 _WINDOW = 384
+_SPARSEST = 100  # points a patch: a stray point must not make an epoch endless
 _PLAIN = 4.0  # a crop whose 8-bit colors deviate less than this teaches little
 
 
@@ -35,7 +37,10 @@ class Task:
         xyz, rgb = self.augment.cloud(xyz, rgb, random)
         origin = grid_origin(xyz, ratio)
         guide = self.guides.draw(xyz, rgb, origin, ratio, random) if ratio else None
-        return make_batch(xyz, guide, origin, ratio or UNGUIDED_RATIO, rgb=rgb, name=name)
+        attributes = {
+            key: torch.from_numpy(records[key].astype(np.float32)) for key in ATTRIBUTES if key in records.dtype.fields
+        }
+        return make_batch(xyz, guide, origin, ratio or UNGUIDED_RATIO, rgb=rgb, attributes=attributes, name=name)
 
 
 class WholeClouds(Dataset[Batch]):
@@ -50,20 +55,22 @@ class WholeClouds(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         cloud, ratio = self.clouds[index % len(self) // len(self.ratios)], self.ratios[index % len(self.ratios)]
         name, random = f"{cloud.name}@{ratio:g}", np.random.default_rng([*self.seed, index])
-        return self.task.augment.batch(self.task.sample(cloud.load(), name, ratio, random), random)
+        return self.task.augment.batch(self.task.sample(cloud.load(), name, ratio, random), random, bool(cloud.survey))
 
 
 @dataclass
 class Cropping:
-    """Train on random crops in place of whole clouds.
+    """Train on random crops in place of whole clouds. A patch model gets its own patches, whatever `points` is.
 
     Args:
-        count: Crops in an epoch; 0 trains on whole clouds.
+        count: Crops or patches in an epoch. 0 trains on whole clouds, or on as many patches as would cover them.
+        fixed: Cut the same places in every epoch.
         points: Dense points in a crop at ratio 2. Larger ratios get more.
         reuse: How many times a crop is shown, turned and recolored anew. Cutting one costs more than learning from it.
     """
 
     count: int = 0
+    fixed: bool = False
     points: int = 6000
     reuse: int = 1
 
@@ -75,7 +82,7 @@ class Crops(Dataset[Batch]):
         self, clouds: Sequence[Prepared], ratios: Sequence[float], task: Task, seed: Sequence[int], cropping: Cropping
     ) -> None:
         self.clouds, self.ratios, self.task, self.seed, self.cropping = clouds, ratios, task, seed, cropping
-        self._recent: dict[int, Batch] = {}
+        self._recent: dict[int, tuple[Batch, bool]] = {}
 
     def __len__(self) -> int:
         return self.cropping.count
@@ -83,13 +90,14 @@ class Crops(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         # Each window of crops is run through `reuse` times, so that a crop's showings lie many steps apart.
         source = index // (_WINDOW * self.cropping.reuse) * _WINDOW + index % _WINDOW
-        batch = self._recent.get(source) or self._cut(np.random.default_rng([*self.seed, source, 0]))
+        place = source % len(self) if self.cropping.fixed else source
+        batch, upright = self._recent.get(source) or self._cut(np.random.default_rng([*self.seed, place, 0]))
         if self.cropping.reuse > 1:
-            self._recent[source] = batch
+            self._recent[source] = batch, upright
             self._recent.pop(source - _WINDOW, None)
-        return self.task.augment.batch(batch, np.random.default_rng([*self.seed, index, 1]))
+        return self.task.augment.batch(batch, np.random.default_rng([*self.seed, index, 1]), upright)
 
-    def _cut(self, random: np.random.Generator) -> Batch:
+    def _cut(self, random: np.random.Generator) -> tuple[Batch, bool]:
         ratio = float(random.choice(self.ratios))
         points = int(self.cropping.points * ((ratio or UNGUIDED_RATIO) / 2) ** _CROP_GROWTH)
         for _ in range(_CROP_TRIES):
@@ -97,7 +105,34 @@ class Crops(Dataset[Batch]):
             records = crop(cloud.load(), points, random)
             if records["rgb"][::16].std(0).mean() > _PLAIN:
                 break
-        return self.task.sample(records, cloud.name, ratio, random)
+        return self.task.sample(records, cloud.name, ratio, random), bool(cloud.survey)
+
+
+class Patches(Crops):
+    """Random patches of ground, each round a random point, and within its cloud's bounds if it can be."""
+
+    def __init__(self, patching: Patching, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.patching = patching
+        self.sizes = np.array([len(cloud.load()) for cloud in self.clouds])
+        self.extents = np.array(
+            [[column.max() for column in cloud.load()["xyz"].T[:2]] for cloud in self.clouds], float
+        )
+
+    def __len__(self) -> int:
+        covering = np.ceil(self.extents * SURVEY_SPACING / self.patching.side).clip(1).prod(1)
+        return self.cropping.count or int(np.minimum(covering, self.sizes // _SPARSEST + 1).sum())
+
+    def _cut(self, random: np.random.Generator) -> tuple[Batch, bool]:
+        chosen, patching = random.choice(len(self.clouds), p=self.sizes / self.sizes.sum()), self.patching
+        cloud, extent = self.clouds[chosen], self.extents[chosen]
+        records, half = cloud.load(), np.minimum(patching.context / SURVEY_SPACING, extent) / 2
+        center = records["xyz"][random.integers(len(records)), :2].clip(half, extent - half)
+        rows, distances = patching.window(records["xyz"], center)
+        drawn = random.choice(len(rows), min(len(rows), patching.drawn), replace=False)
+        drawn = drawn[patching.keep(records["xyz"][rows[drawn]])]
+        batch = self.task.sample(records.take(rows[drawn]), cloud.name, float(random.choice(self.ratios)), random)
+        return batch._replace(scored=torch.from_numpy(distances[drawn].max(1) <= patching.side / 2)), bool(cloud.survey)
 
 
 def crop(records: np.ndarray, points: int, random: np.random.Generator) -> np.ndarray:

@@ -11,9 +11,11 @@ from common.errors import InputError
 from common.io.atomic import atomic_output
 
 # Modules load on first use: trimesh alone takes longer to import than a frame takes to color.
-CLOUDS = {".ply": "common.io.ply"}
+SURVEYS = dict.fromkeys((".las", ".laz"), "common.io.las")
+CLOUDS = {".ply": "common.io.ply"} | SURVEYS
 MESHES = dict.fromkeys((".obj", ".glb", ".gltf"), "common.io.mesh")
 READABLE = CLOUDS | MESHES
+PHOTOS = ".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".vrt"
 _REFERENCES = {
     ".obj": rb"(?m)^\s*mtllib\s(.+)",
     ".mtl": rb"(?mi)^\s*map_\w+\s(.+)",
@@ -30,6 +32,10 @@ def _module(path: Path, known: dict[str, str], verb: str) -> ModuleType:
 
 def is_mesh(path: Path) -> bool:
     return path.suffix.lower() in MESHES
+
+
+def is_survey(path: Path) -> bool:
+    return path.suffix.lower() in SURVEYS
 
 
 def check_readable(path: Path) -> None:
@@ -50,7 +56,7 @@ def check_writable(path: Path) -> None:
 
 
 def read(path: str | os.PathLike[str], *, colors: bool = True, **sampling: int) -> Cloud:
-    """Read a PLY cloud, or sample a mesh into voxels: `resolution` along its longest side, from `points` samples.
+    """Read a cloud, or sample a mesh into voxels: `resolution` along its longest side, from `points` samples.
 
     Without `colors`, the file's own are left unread, whatever state they are in.
     """
@@ -79,7 +85,10 @@ def read_colored(path: Path, **sampling: int) -> Cloud:
 
 
 def sources(path: Path) -> list[Path]:
-    """Return a file and those that it names: a mesh's materials, textures and buffers."""
+    """Return a file and those that it names: a mesh's materials, textures and buffers, or a photo's world file."""
+    if path.suffix.lower() in PHOTOS:
+        ends = ".wld", f"{path.suffix[:2]}{path.suffix[-1]}w", f"{path.suffix}w", f"{path.suffix}.aux.xml"
+        return [path, *(other for end in ends if (other := path.with_suffix(end)).exists())]
     pattern = _REFERENCES.get(path.suffix.lower())
     if pattern is None:
         return [path]
@@ -98,5 +107,10 @@ def write(path: str | os.PathLike[str], cloud: Cloud, *, text: bool = False) -> 
     """
     path = Path(path)
     module = _module(path, CLOUDS, "write")
+    if text and is_survey(path):
+        raise InputError(f"{path}: LAS has no text form; write PLY")
     with atomic_output(path) as file:
-        module.write(file, cloud, text)
+        try:
+            module.write(file, cloud, path.suffix.lower() == ".laz" if is_survey(path) else text)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
+from itertools import product
 from typing import Any
 
 import torch
@@ -12,13 +14,19 @@ import torch
 from common.errors import InputError
 
 OPERATIONS = (
+    "ball_query",
     "conv",
     "describe",
+    "farthest_points",
+    "max_linear",
+    "mix",
+    "nearest_points",
     "neighbor_table",
     "point_mlp",
     "put_voxels",
     "recenter",
     "ridge_field",
+    "splat",
     "take_rows",
     "take_voxels",
     "voxel_mean",
@@ -28,8 +36,10 @@ ANY_DEVICE = "*"
 TABLE: dict[tuple[str, str, str], str] = {
     **{(name, ANY_DEVICE, "reference"): f"common.ops.{name}:reference" for name in OPERATIONS},
     **{(name, "cpu", "numba"): f"common.ops.cpu.{name}:{name}" for name in OPERATIONS},
+    ("splat", ANY_DEVICE, "pytorch3d"): "common.ops.with_pytorch3d:splat",
 }
 FASTEST = {"cpu": "numba"}
+OPTIONAL = ("pytorch3d",)  # back ends that need a package of their name
 
 _chosen: ContextVar[str] = ContextVar("backend", default="auto")
 
@@ -39,11 +49,15 @@ def check_backend(backend: str, device: str) -> None:
     usable = {"auto"} | {name for _, where, name in TABLE if where in (device, ANY_DEVICE)}
     if backend not in usable:
         raise InputError(f"there is no back end {backend!r} for {device}; choose from {', '.join(sorted(usable))}")
+    if backend in OPTIONAL and find_spec(backend) is None:
+        raise InputError(
+            f"the back end {backend!r} is not installed; build that package for your torch, or choose auto"
+        )
 
 
 @contextmanager
 def use_backend(backend: str) -> Iterator[None]:
-    """Run the operations inside the block on one back end; those that it lacks run their reference."""
+    """Run the operations inside the block on one back end; those that it lacks run on the fastest."""
     token = _chosen.set(backend)
     try:
         yield
@@ -58,8 +72,6 @@ def implementation(operation: str, device: torch.device) -> Callable[..., Any]:
 
 @cache
 def _load(operation: str, device: str, backend: str) -> Callable[..., Any]:
-    if backend == "auto":
-        backend = FASTEST.get(device, "reference")
-    target = TABLE.get((operation, device, backend)) or TABLE[operation, ANY_DEVICE, "reference"]
-    module, name = target.split(":")
+    choices = product((backend, FASTEST.get(device, "reference"), "reference"), (device, ANY_DEVICE))
+    module, name = next(filter(None, (TABLE.get((operation, where, name)) for name, where in choices))).split(":")
     return getattr(import_module(module), name)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from common.errors import InputError
-from common.io.formats import check_readable, sources
+from common.io.formats import check_readable, check_writable, sources
 
 
 def check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
@@ -24,6 +24,21 @@ def check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
         folder = next(parent for parent in output.resolve().parents if parent.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"{output}: cannot write in {folder}; choose another place")
+
+
+def check_outputs(inputs: Sequence[Path], output: Path, preview: Path | None) -> None:
+    """Do `check_paths` for a command that writes a cloud and perhaps a picture."""
+    check_paths(inputs, [output, *filter(None, [preview])])
+    check_writable(output)
+    if preview and preview.suffix.lower() != ".png":
+        raise InputError(f"{preview}: the preview is a PNG picture; end its name in .png")
+
+
+def use_threads(jobs: float | None) -> None:
+    import torch  # only now: a mistake in a file should not wait for it
+
+    if jobs:
+        torch.set_num_threads(max(1, min(int(jobs), os.cpu_count() or 1)))
 
 
 @contextmanager

@@ -1,12 +1,11 @@
 """`pointcolor upsample`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from common.errors import InputError
 from common.io import formats
-from pointcolor.commands.shared import check_paths, progress_bar
+from pointcolor.commands.shared import check_outputs, progress_bar, use_threads
 
 
 def run(
@@ -23,20 +22,14 @@ def run(
     preview: Path | None = None,
     jobs: float | None = None,
 ) -> None:
-    check_paths([low, dense], [output, *filter(None, [preview])])
-    formats.check_writable(output)
-    if preview and preview.suffix.lower() != ".png":
-        raise InputError(f"{preview}: the preview is a PNG picture; end its name in .png")
+    check_outputs([low, dense], output, preview)
     with progress_bar() as show:
         show("Reading", 0)
         coarse, cloud = formats.read_colored(low), formats.read(dense, colors=False)
         show("Starting", 0.1)
-        import torch  # only now: a mistake in a file should not wait for it
-
+        use_threads(jobs)
         from pointcolor.upsampler import Upsampler
 
-        if jobs:
-            torch.set_num_threads(max(1, min(int(jobs), os.cpu_count() or 1)))
         upsampler = Upsampler(method, weights, device, backend)
         show("Coloring", 0.3)
         try:

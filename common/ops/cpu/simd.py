@@ -60,8 +60,7 @@ def emit_fma(builder: Any, *operands: Any) -> Any:
 
 
 def emit_clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
-    value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
-    return builder.select(builder.fcmp_ordered("<", value, high), value, high)
+    return _emit_extreme(builder, "<", _emit_extreme(builder, ">", value, low), high)
 
 
 def emit_prefetch(builder: Any, data: Any, at: Any) -> None:
@@ -116,6 +115,48 @@ def where_positive(_: Any, test: Any, value: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", values[0], ZERO), values[1], ZERO)
 
     return vector(vector, vector), emit
+
+
+def _emit_extreme(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return vector(vector, vector), lambda context, builder, signature, values: _emit_extreme(builder, "<", *values)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Return the larger in each lane; where either is NaN, the second."""
+    return vector(vector, vector), lambda context, builder, signature, values: _emit_extreme(builder, ">", *values)
+
+
+@intrinsic
+def largest(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        top = values[0]
+        for step in (8, 4, 2, 1):
+            top = _emit_extreme(builder, ">", top, emit_shuffle(builder, top, top, [i ^ step for i in range(LANES)]))
+        return builder.extract_element(top, _INT(0))
+
+    return types.float32(vector), emit
+
+
+@intrinsic
+def at_most(_: Any, a: Any, b: Any) -> Any:
+    """Return a mask with one bit for each lane where a <= b."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", *values), ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(vector, vector), emit
+
+
+@intrinsic
+def first_lane(_: Any, mask: Any) -> Any:
+    """Return the lowest lane in a mask that is not empty. `mask &= mask - 1` then drops it."""
+    return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
 
 
 @intrinsic

@@ -1,0 +1,91 @@
+"""True color from georeferenced aerial photos, read a window at a time."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+from rasterio.enums import ColorInterp
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+
+from common.errors import InputError, one_line
+
+WINDOW = 2048  # pixels a side
+_OVERVIEW = 512
+_DEPTHS = 1, 8, 11, 12, 14, 16  # bits that cameras fill; 1 is for floats
+
+
+def photo_colors(photos: Sequence[Path], xy: np.ndarray, crs: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the color in [0, 1] of the pixel over each (N, 2) position, and which positions have one.
+
+    The first photo with data there wins. If a photo or the points state no CRS, they are taken to share one.
+    """
+    rgb, covered, moved = np.zeros((len(xy), 3), np.float32), np.zeros(len(xy), bool), {}
+    for path in photos:
+        try:
+            with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+                photo = rasterio.open(path)
+            with photo:
+                if photo.transform.is_identity:
+                    raise InputError("it is not georeferenced; use a GeoTIFF, or put its world file beside it")
+                if photo.crs not in moved:
+                    places = _moved(xy, crs, photo.crs)
+                    moved[photo.crs] = places, [(np.fmin.reduce(axis), np.fmax.reduce(axis)) for axis in places]
+                _paint(photo, *moved[photo.crs], rgb, covered)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (RasterioError, ProjError) as error:
+            raise InputError(f"{path}: cannot read it as a photo ({one_line(error, 80)}); copy it again") from None
+    return rgb, covered
+
+
+def _moved(xy: np.ndarray, source: Any, target: Any) -> tuple[np.ndarray, np.ndarray]:
+    systems = [CRS.from_user_input(crs).to_2d() for crs in (source, target) if crs]
+    if len(systems) < 2 or not all(crs.is_projected or crs.is_geographic for crs in systems):
+        return xy[:, 0], xy[:, 1]
+    return Transformer.from_crs(*systems, always_xy=True).transform(xy[:, 0], xy[:, 1])
+
+
+def _bands(photo: Any) -> list[int]:
+    named = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
+    if set(named) <= set(photo.colorinterp):
+        return [photo.colorinterp.index(color) + 1 for color in named]
+    if photo.count < 3:
+        raise InputError("it has no red, green and blue bands; export it as RGB")
+    return [1, 2, 3]
+
+
+def _white(photo: Any, bands: list[int]) -> float:
+    """Return full brightness, once for the whole photo: wide types often hold fewer bits."""
+    if photo.dtypes[0] == "uint8":
+        return 255
+    top = np.ma.masked_invalid(photo.read(bands, out_shape=(3, _OVERVIEW, _OVERVIEW), masked=True)).filled(0).max()
+    return next((2**bits - 1 for bits in _DEPTHS if top < 2**bits), float(top))
+
+
+def _paint(photo: Any, places: tuple, spans: list[tuple], rgb: np.ndarray, covered: np.ndarray) -> None:
+    """Fill the points that are not yet covered, from the windows that hold any."""
+    inverse, bands = np.reshape(~photo.transform, (3, 3))[:2], _bands(photo)
+    corners = np.array([inverse @ (x, y, 1) for x in spans[0] for y in spans[1]])
+    if (corners < 0).all(0).any() or (corners >= (photo.width, photo.height)).all(0).any():
+        return
+    columns, rows = (a * places[0] + b * places[1] + c for a, b, c in inverse)
+    points = np.flatnonzero(~covered & (columns >= 0) & (columns < photo.width) & (rows >= 0) & (rows < photo.height))
+    columns, rows, white = columns[points].astype(np.int64), rows[points].astype(np.int64), _white(photo, bands)
+    blocks = rows // WINDOW * (photo.width // WINDOW + 1) + columns // WINDOW
+    order = blocks.argsort(kind="stable")
+    for part in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(order) else []:
+        top, left = int(rows[part].min()), int(columns[part].min())
+        down, across = rows[part] - top, columns[part] - left
+        window = Window(left, top, int(across.max()) + 1, int(down.max()) + 1)
+        colors = photo.read(bands, window=window)[:, down, across].T / np.float32(white)
+        # A pixel is missing only if every band is: where nodata is 255, a saturated red is still a color.
+        valid = photo.read_masks(bands, window=window)[:, down, across].any(0) & np.isfinite(colors).all(1)
+        if ColorInterp.alpha in photo.colorinterp and photo.nodata is not None:  # nodata hides alpha from the masks
+            valid &= photo.read(photo.colorinterp.index(ColorInterp.alpha) + 1, window=window)[down, across] > 0
+        rgb[points[part[valid]]], covered[points[part[valid]]] = colors[valid].clip(0, 1), True

@@ -1,0 +1,66 @@
+"""Run a patch model on a cloud of any size: a few patches at a time, blended where they overlap."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from common.batch import ATTRIBUTES, UNGUIDED_RATIO, Batch, collate, make_batch
+from common.model import Model
+from common.ops.mix import SparseMap
+from common.ops.nearest_points import nearest_points
+from common.ops.take_rows import take_rows
+from common.patches import Patching, ground_order
+
+_POINTS_A_PASS = 16_384
+_BLENDED = 3  # predictions that a point takes its color from, unless it was drawn itself
+_HASH = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
+
+
+def _lottery(xyz: np.ndarray) -> np.ndarray:
+    """Return a ticket for each point that its position alone decides, so that the points' order does not matter."""
+    tickets = np.rint(xyz * 100).astype(np.uint64) @ _HASH
+    return (tickets ^ tickets >> np.uint64(31)) * _HASH[0]
+
+
+def predict_patches(model: Model, patching: Patching, batch: Batch, progress: Callable[[float], None] | None) -> Tensor:
+    """Return (N, 3) colors for a batch of one sample. The model colors the points drawn; the rest are interpolated."""
+    device, members = batch.xyz.device, batch.grid.members
+    # The grid holds positions exactly, even if one stray point has dragged the float32 frame far away.
+    exact = (batch.grid.coords[members.voxel_of_slot].double() + members.offset).mul_(batch.ratio).cpu()
+    exact -= exact.amin(0)
+    order = ground_order(exact)
+    xyz, source = take_rows(exact, order).numpy(), take_rows(members.order.cpu(), order).long()
+    tickets, centers = _lottery(xyz), list(patching.centers(xyz))
+    totals, step = torch.zeros(len(xyz), 4), max(1, _POINTS_A_PASS // patching.points)
+    for first in range(0, len(centers), step):
+        windows, patches, drawn = [patching.window(xyz, center) for center in centers[first : first + step]], [], []
+        for rows, _ in windows:
+            if len(rows) > patching.drawn:
+                rows = rows[tickets[rows].argpartition(patching.drawn)[: patching.drawn]]
+            rows = rows[tickets[rows].argsort()]
+            drawn.append(rows[patching.keep(xyz[rows])])
+            patches.append(_patch(batch, torch.from_numpy(xyz[drawn[-1]]).to(device), source[drawn[-1]].to(device)))
+        packed = collate(patches)
+        seen = [rows for rows, _ in windows]
+        bounds = torch.tensor([0, *map(len, seen)], device=device).cumsum(0)
+        known, wanted = (
+            torch.from_numpy(np.concatenate([xyz[rows] - xyz[own[0]] for rows, own in zip(lists, drawn, strict=True)]))
+            for lists in (drawn, seen)
+        )
+        nearest = nearest_points(known.to(device), packed.samples, wanted.to(device), bounds, _BLENDED)
+        colors = SparseMap.interpolation(*nearest, len(known))(model(packed).float().clamp_(0, 1)).cpu()
+        inward = patching.context / 2 - np.concatenate([distances for _, distances in windows])
+        weights = torch.from_numpy(inward.clip(1e-3, max(patching.context - patching.side, 1e-3)).prod(1)).float()
+        shares = torch.nn.functional.pad(colors, (0, 1), value=1) * weights[:, None]
+        totals.index_add_(0, source[np.concatenate(seen)], shares)
+        if progress:
+            progress(min((first + step) / len(centers), 1))
+    return (totals[:, :3] / totals[:, 3:]).clamp_(0, 1).to(device)
+
+
+def _patch(whole: Batch, xyz: Tensor, rows: Tensor) -> Batch:
+    columns = () if whole.attributes is None else whole.attributes[rows].T
+    found = zip(ATTRIBUTES, columns, whole.present[0].tolist(), strict=False)
+    return make_batch(xyz, None, (0, 0, 0), UNGUIDED_RATIO, attributes={name: one for name, one, has in found if has})

@@ -1,0 +1,171 @@
+"""What a batch's positions decide. It is worked out once, and shared by the generator, the critics, real and fake."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from common.batch import Batch
+from common.errors import InputError
+from common.ops.ball_query import ball_query
+from common.ops.farthest_points import farthest_points
+from common.ops.mix import SparseMap
+from common.ops.nearest_points import nearest_points
+from common.ops.splat import Renderer, splat
+from common.patches import SURVEY_SPACING
+
+SCALE = 30.0  # meters: the authors' script divides coordinates by it
+_GROUND = 0.02  # the share of a patch's points that lie below its zero of height
+_INTERPOLATED = 3
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Level:
+    """One set abstraction of PointNet++.
+
+    Args:
+        keep: The share of the points that become centers.
+        radius: Of a center's ball, in meters.
+        neighbors: The most points that a ball holds.
+        widths: Of the layers that each of those goes through; at least two.
+        relief: Stretches the offsets in height, so that a few centimeters of roughness are seen early in training.
+    """
+
+    keep: float = 0.5
+    radius: float = 3.0
+    neighbors: int = 64
+    widths: Sequence[int] = (64, 64, 128)
+    relief: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (
+            0 < self.keep <= 1 and self.radius > 0 and len(self.widths) > 1 and min(self.neighbors, *self.widths) > 0
+        ):
+            raise InputError(f"{self} cannot be built; keep up to 1, give two widths or more, and make all positive")
+
+
+PAPER_LEVELS = Level(), Level(radius=15.0, widths=(128, 128, 256))
+
+
+@dataclass(frozen=True)
+class Camera:
+    """An orthographic view from above. The defaults are the authors' script's.
+
+    Args:
+        side: Of the ground that it shows, in meters.
+        pixels: Along that side.
+        radius: Of a point's disc, in meters.
+        layers: The most points that a pixel blends.
+    """
+
+    side: float = 30.0
+    pixels: int = 256
+    radius: float = 0.3
+    layers: int = 10
+
+    def __post_init__(self) -> None:
+        if min(self.side, self.pixels, self.radius, self.layers) <= 0:
+            raise InputError(f"{self} sees nothing; make its sizes positive")
+
+
+class Points(NamedTuple):
+    """Packed patches, in meters from the middle of each one's ground."""
+
+    xyz: Tensor  # (N, 3)
+    samples: Tensor  # (B + 1,)
+
+    @property
+    def owner(self) -> Tensor:
+        """(N,): each point's patch."""
+        return torch.repeat_interleave(self.samples.diff())
+
+
+class Grouping(NamedTuple):
+    """The balls round M centers among N points, as a list of E members."""
+
+    points: Points
+    centers: Points
+    members: SparseMap  # (E, N + M): a member's row, less its center's
+    starts: Tensor  # (M + 1,): ball m holds members starts[m]:starts[m + 1]
+
+
+def _once(function: _Function) -> _Function:
+    @wraps(function)
+    def remembered(batch: Batch, *arguments: Any) -> Any:
+        plans, key = batch.grid.plans, (function.__name__, *arguments)
+        if key not in plans:
+            plans[key] = function(batch, *arguments)
+        return plans[key]
+
+    return remembered  # type: ignore[return-value]
+
+
+@_once
+def patch_points(batch: Batch) -> Points:
+    parts = []
+    for xyz, spacing in zip(batch.xyz.split(batch.samples.diff().tolist()), batch.spacing.tolist(), strict=True):
+        zero = (xyz.amin(0) + xyz.amax(0)) / 2
+        zero[2] = xyz[:, 2].kthvalue(1 + int(_GROUND * len(xyz))).values
+        parts.append((xyz - zero) * (SURVEY_SPACING / spacing))
+    return Points(torch.cat(parts), batch.samples)
+
+
+def groupings(batch: Batch, levels: Sequence[Level]) -> list[Grouping]:
+    return [_grouping(batch, *_shapes(levels[: depth + 1])) for depth in range(len(levels))]
+
+
+def interpolations(batch: Batch, levels: Sequence[Level]) -> list[SparseMap]:
+    """Return the map from each level's centers back to its points."""
+    maps = []
+    for points, centers, *_ in groupings(batch, levels):
+        maps.append(SparseMap.interpolation(*nearest_points(*centers, *points, _INTERPOLATED), len(centers.xyz)))
+    return maps
+
+
+def _shapes(levels: Sequence[Level]) -> list[tuple[float, float, int]]:
+    return [(level.keep, level.radius, level.neighbors) for level in levels]
+
+
+@_once
+def _centers(batch: Batch, *keeps: float) -> Points:
+    points = _centers(batch, *keeps[:-1]) if len(keeps) > 1 else patch_points(batch)
+    picks = torch.cat([points.samples[:1], (points.samples.diff() * keeps[-1]).ceil().long().cumsum(0)])
+    return Points(points.xyz[farthest_points(*points, picks)], picks)
+
+
+@_once
+def _grouping(batch: Batch, *shapes: tuple[float, float, int]) -> Grouping:
+    keeps = [keep for keep, _, _ in shapes]
+    points = _centers(batch, *keeps[:-1]) if len(keeps) > 1 else patch_points(batch)
+    centers, count = _centers(batch, *keeps), len(points.xyz)
+    table = ball_query(*points, *centers, *shapes[-1][1:])
+    center, slot = (table >= 0).nonzero().T
+    columns = torch.cat([table[center, slot], center.int() + count])
+    rows = torch.arange(len(center), dtype=torch.int32, device=center.device).repeat(2)
+    signs = points.xyz.new_tensor([1, -1]).repeat_interleave(len(center))
+    starts = torch.searchsorted(center.contiguous(), torch.arange(len(table) + 1, device=center.device))
+    return Grouping(points, centers, SparseMap(rows, columns, signs, (len(center), count + len(table))), starts)
+
+
+@_once
+def _renderer(batch: Batch, camera: Camera) -> Renderer:
+    xyz, samples = patch_points(batch)
+    view = torch.cat([xyz[:, :2] * (2 / camera.side), xyz[:, 2].max() - xyz[:, 2:]], 1)
+    return splat(view, samples, camera.pixels, 2 * camera.radius / camera.side, camera.layers)
+
+
+def render(values: Tensor, batch: Batch, camera: Camera) -> Tensor:
+    """Return (B, C, pixels, pixels) pictures of (N, C) values at the points."""
+    return (
+        _renderer(batch, camera)(values).reshape(len(batch.ids), camera.pixels, camera.pixels, -1).permute(0, 3, 1, 2)
+    )
+
+
+@_once
+def depth(batch: Batch, camera: Camera) -> Tensor:
+    """Return (B, 1, pixels, pixels) pictures of the heights."""
+    return render(patch_points(batch).xyz[:, 2:] / SCALE, batch, camera)
