@@ -1,4 +1,4 @@
-"""What the benchmarks share: a generated scan of any size, and a timer."""
+"""What the benchmarks share: generated clouds of any size, and a timer."""
 
 import math
 import statistics
@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from common.batch import Batch, collate, make_batch
 from common.tasks import downsample, grid_origin
 
 
@@ -34,3 +35,17 @@ def race(*calls: Callable[[], object], rounds: int = 7) -> list[float]:
             call()
             own.append(time.perf_counter() - start)
     return [statistics.median(own[1:]) for own in times]
+
+
+def lidar(points: int, side: float, seed: int = 0) -> np.ndarray:
+    """Return a square of ground in meters, with roofs and trees, its points in random order."""
+    random = np.random.default_rng(seed)
+    x, y = random.uniform(0, side, (2, points))
+    trees = np.maximum(np.sin(x / 3 + seed) * np.sin(y / 4) - 0.5, 0) * random.uniform(0, 30, points)
+    return np.column_stack([x, y, np.where((x % 27 < 9) & (y % 23 < 11), 6, trees) + random.normal(0, 0.03, points)])
+
+
+def patches(count: int, points: int) -> Batch:
+    """Return a batch of 30 m patches with random colors."""
+    clouds = (torch.from_numpy(lidar(points, 30, seed)) for seed in range(count))
+    return collate([make_batch(xyz, None, (0, 0, 0), 2, 0.5, rgb=torch.rand(points, 3)) for xyz in clouds])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -131,7 +131,7 @@ def select(batch: Batch, voxels: Tensor) -> tuple[Tensor, Batch]:
         members=members,
         plans={},
     )
-    per_point = {
+    per_point: dict[str, Any] = {
         name: take_rows(values, points)
         for name in ("xyz", "rgb", "attributes", "scored")
         if (values := getattr(batch, name)) is not None

@@ -11,6 +11,7 @@ from common.cloud import stored_colors
 from common.io.atomic import atomic_output
 
 BACKGROUND = 0.96
+_FILLED = 4  # point spacings
 _NOTHING = np.iinfo(np.int64).max
 
 
@@ -64,10 +65,14 @@ def paint(shown: np.ndarray, colors: np.ndarray) -> np.ndarray:
 
 def from_above(xyz: np.ndarray, colorings: Sequence[np.ndarray], pixels: int = 1024) -> np.ndarray:
     """Return views down the z axis side by side, one for each (N, 3) coloring."""
+    from scipy.ndimage import distance_transform_edt
+
     low, high = np.quantile(xyz[:: max(1, len(xyz) // 20_000), :2], [0.001, 0.999], axis=0)  # past stray points
     side = 1.02 * (high - low).max() or 1.0
     dot = np.sqrt(np.maximum(high - low, side / 100).prod() / len(xyz))
     shown = visible(xyz, Window((low + high) / 2, side, int(np.clip(3 * side / dot, 256, pixels))), dot)
+    gap, nearest = distance_transform_edt(shown < 0, return_indices=True)  # scan lines leave stripes bare
+    shown = np.where(gap <= _FILLED * dot / side * len(shown), shown[tuple(nearest)], -1)
     return np.hstack([paint(shown, colors[shown]) for colors in colorings])
 
 

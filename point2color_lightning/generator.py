@@ -59,8 +59,8 @@ class PointNet2(Model):
             inputs,
             {"guide": False, "attributes": [a for one in inputs for a in _INPUTS[one][0]]},
         )
-        self._settings = {"patching": asdict(self.patching), "inputs": inputs, "levels": list(map(asdict, self.levels))}
-        self._settings |= {"summary": summary, "decoder": decoder, "head": head, "dropout": dropout, "norm": norm}
+        self._settings: dict[str, Any] = {"patching": asdict(self.patching), "levels": list(map(asdict, self.levels))}
+        self._settings.update(inputs=inputs, summary=summary, decoder=decoder, head=head, dropout=dropout, norm=norm)
 
         widths = [1 + sum(_INPUTS[name][1] for name in inputs), *(level.widths[-1] for level in self.levels)]
         self.encoder = nn.ModuleList(SetAbstraction(*pair, norm) for pair in zip(widths, self.levels, strict=False))

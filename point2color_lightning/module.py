@@ -127,7 +127,7 @@ class Point2ColorModule(ColorModule):
             self._descend(self.network, sum(self.weights[name] * term for name, term in terms.items()))
             self.critics.requires_grad_(True)
         for config in self.trainer.lr_scheduler_configs:
-            config.scheduler.step()
+            config.scheduler.step()  # type: ignore[call-arg]
         for name, term in (terms | judged).items():
             self.log(f"train/{name}", term, prog_bar=name == "point_l1", batch_size=len(batch.ids))
 

@@ -43,7 +43,7 @@ class _Stream(DistributedSampler[int]):
     def __iter__(self) -> Iterator[int]:
         epoch, skipped = divmod(self._done(), len(self))
         indices: list[int] = []
-        for self.epoch in (epoch, epoch + 1):  # noqa: B020
+        for self.epoch in (epoch, epoch + 1):
             first = self.epoch * len(self.dataset)  # type: ignore[arg-type]
             indices.extend(first + index for index in DistributedSampler.__iter__(self))
         return iter(indices[skipped : skipped + len(self)])
@@ -61,7 +61,7 @@ def search(folder: Path, suffixes: Container[str]) -> list[Path]:
 def split_files(root: Path, files: list[Path], one_in: int = 0) -> dict[str, list[Path]]:
     """Split files by the subfolders named for the splits, if there are any.
 
-    Otherwise one in `one_in` tests and as many validate, from the front; by default a tenth, by a hash of the names.
+    Otherwise the first one in `one_in` test, and as many validate; by default a tenth, by a hash of the names.
     """
     if any((root / split).is_dir() for split in SPLITS):
         return {split: [path for path in files if path.is_relative_to(root / split)] for split in SPLITS}
@@ -72,10 +72,10 @@ def split_files(root: Path, files: list[Path], one_in: int = 0) -> dict[str, lis
 
 
 class FolderDataModule(LightningDataModule):
-    """Trains on crops, patches or whole clouds; validates and tests on whole clouds with exact means.
+    """Trains on crops, patches or whole clouds; validates and tests on whole clouds.
 
     Args:
-        root: A folder of PLY, LAS, LAZ, OBJ, GLB or glTF files, at any depth; perhaps split into train/, val/ and test/.
+        root: A folder of PLY, LAS, LAZ, OBJ, GLB or glTF files at any depth, perhaps in train/, val/ and test/.
         ratio: Voxel size over point spacing; from a list, each sample draws one. 0 gives no guide.
         eval_ratio: The ratios to score at; if empty, those of `ratio`.
         batch_size: Samples in a training step, on each device.

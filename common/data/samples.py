@@ -37,9 +37,8 @@ class Task:
         xyz, rgb = self.augment.cloud(xyz, rgb, random)
         origin = grid_origin(xyz, ratio)
         guide = self.guides.draw(xyz, rgb, origin, ratio, random) if ratio else None
-        attributes = {
-            key: torch.from_numpy(records[key].astype(np.float32)) for key in ATTRIBUTES if key in records.dtype.fields
-        }
+        held = set(ATTRIBUTES).intersection(records.dtype.names or ())
+        attributes = {key: torch.from_numpy(records[key].astype(np.float32)) for key in held}
         return make_batch(xyz, guide, origin, ratio or UNGUIDED_RATIO, rgb=rgb, attributes=attributes, name=name)
 
 

@@ -48,7 +48,7 @@ def _moved(xy: np.ndarray, source: Any, target: Any) -> tuple[np.ndarray, np.nda
     systems = [CRS.from_user_input(crs).to_2d() for crs in (source, target) if crs]
     if len(systems) < 2 or not all(crs.is_projected or crs.is_geographic for crs in systems):
         return xy[:, 0], xy[:, 1]
-    return Transformer.from_crs(*systems, always_xy=True).transform(xy[:, 0], xy[:, 1])
+    return Transformer.from_crs(systems[0], systems[1], always_xy=True).transform(xy[:, 0], xy[:, 1])
 
 
 def _bands(photo: Any) -> list[int]:

@@ -20,7 +20,7 @@ def farthest_points(xyz: Tensor, samples: Tensor, picks: Tensor) -> Tensor:
 
 
 def squared_distances(one: Tensor, other: Tensor) -> Tensor:
-    """Return (M, N) for (M, 3) and (N, 3), summed in the order that every back end uses, so that all break ties alike."""
+    """Return (M, N) for (M, 3) and (N, 3), summed in the order that every back end uses, so all break ties alike."""
     x, y, z = ((one[:, None, axis] - other[:, axis]).square() for axis in range(3))
     return x + y + z
 

@@ -11,7 +11,7 @@ from common.ops.cpu.jit import Array, Kernel, helper, share, subroutine, threads
 from common.ops.cpu.memory import empty
 from common.ops.cpu.simd import LANES, at_most, first_lane, largest, load, minimum, splat, store
 
-_FAR = np.finfo(np.float32).max  # nearer than the padding
+_FAR: Any = np.finfo(np.float32).max  # nearer than the padding
 _ROW_BITS = 32
 _NOTHING = int(np.float32(np.inf).view(np.int32)) << _ROW_BITS
 
