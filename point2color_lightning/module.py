@@ -155,10 +155,12 @@ class Point2ColorModule(ColorModule):
             means = self.trainer.strategy.reduce(nn.utils.parameters_to_vector(shared), reduce_op="mean")
             for tensor, mean in zip(shared, means.split([one.numel() for one in shared]), strict=True):
                 tensor.data.copy_(mean.view_as(tensor))
-        if part is self.network:
-            optimizer.step()
-        else:  # past the wrapper, which would count a step
-            self.trainer.strategy.optimizer_step(optimizer.optimizer, lambda: None)
+        with torch.autocast(self.device.type, enabled=False):
+            if part is self.network:
+                optimizer.step()
+            else:  # past the wrapper, which would count a step
+                self.trainer.strategy.optimizer_step(optimizer.optimizer, lambda: None)
+        torch.clear_autocast_cache()  # it holds copies of the old weights
 
     def configure_optimizers(self) -> Any:
         optimizers = [make_optimizer(self.optimizer, self.network.parameters(), self.lr, self.weight_decay, self.betas)]

@@ -143,6 +143,11 @@ def test_the_full_size_configs_fit(command, name):
     assert pointcolor.Colorizer(weights=RUN / "weights.safetensors")(Cloud(town()[0])).std(0).min() > 0
 
 
+def test_training_in_mixed_precision(command):
+    command("fit", *NARROW, "--trainer.precision=bf16-mixed", "--trainer.max_steps=3")
+    assert pointcolor.Colorizer(weights=RUN / "weights.safetensors")(Cloud(town()[0])).std(0).min() > 0
+
+
 def test_the_twin_config_differs_only_in_its_back_end():
     paper, twin = (yaml.safe_load(presets()[f"paper/point2color{end}"].read_text()) for end in ("", "_pytorch3d"))
     paper["model"]["init_args"]["backend"] = "pytorch3d"

@@ -106,3 +106,14 @@ def test_feet_and_degrees_become_meters(crs, height_unit):
     meters = in_meters(np.column_stack([*moved, xyz[:, 2] / height_unit]), crs)
     distances = [np.linalg.norm(points - points[0], axis=1) for points in (meters, xyz)]
     np.testing.assert_allclose(*distances, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("place", "cause"), [(0, "not LAS"), (24, "version is 127"), (103, "damaged"), (246, "damaged")]
+)
+def test_a_damaged_header_is_refused(tmp_path, place, cause):
+    content = bytearray(write_las(tmp_path / "in.las", *town()).read_bytes())
+    content[place] = 127
+    (tmp_path / "in.las").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        pointcolor.read(tmp_path / "in.las")

@@ -20,7 +20,8 @@ from common.io.las_crs import WKT_RECORD, read_crs
 _WITH_RGB = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}  # point formats
 _WAVEFORM_POINTER = 227  # its place in the header
 _WAVEFORM_RECORD = "LASF_Spec", 65535
-_EVLR_HEADER = 60
+_VLR_HEADER, _EVLR_HEADER = 54, 60
+_HEADER = struct.Struct("<4s20xBB74xI139xI")  # signature, version, and the counts of VLRs and EVLRs
 _STEPS = 2**30  # across a new file's longest side: int32 holds twice as many
 
 logging.getLogger("laspy").addHandler(logging.NullHandler())  # what it logs about a damaged file, we raise
@@ -34,9 +35,20 @@ class _Source(NamedTuple):
     waveforms: bytes  # LAS 1.3 keeps them after the points, where laspy does not look
 
 
+def _check_header(path: Path) -> None:
+    """laspy would read any version, and go on making empty records for as long as the header says."""
+    header = np.fromfile(path, np.uint8, _HEADER.size).tobytes().ljust(_HEADER.size, b"\0")
+    signature, major, minor, vlrs, evlrs = _HEADER.unpack(header)
+    if signature == b"LASF" and (major != 1 or minor > 4):
+        raise InputError(f"its version is {major}.{minor}; export it as LAS 1.4 or earlier")
+    if (vlrs + evlrs * (minor == 4)) * _VLR_HEADER > path.stat().st_size:
+        raise ValueError("its header promises more records than fit in it")
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[laspy.LasReader]:
     try:
+        _check_header(path)
         with laspy.open(path) as reader:
             yield reader
     except InputError as error:
