@@ -30,6 +30,6 @@ data:
     guides: {mean: 0.8, holed: 0.03, lossy: 0.05, picked: 0.04, centroid: 0.03, subset: 0.05}
     augment: {repaint: 0.25, blur: 0.6, turn: 1.0, recolor: 1.0}
 trainer:
-  max_epochs: 5
+  max_epochs: 7
   gradient_clip_val: 1.0
   num_sanity_val_steps: 0

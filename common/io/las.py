@@ -39,10 +39,10 @@ def _check_header(path: Path) -> None:
     """laspy would read any version, and go on making empty records for as long as the header says."""
     header = np.fromfile(path, np.uint8, _HEADER.size).tobytes().ljust(_HEADER.size, b"\0")
     signature, major, minor, vlrs, evlrs = _HEADER.unpack(header)
-    if signature == b"LASF" and (major != 1 or minor > 4):
+    if signature == b"LASF" and (major > 1 or minor > 4):
         raise InputError(f"its version is {major}.{minor}; export it as LAS 1.4 or earlier")
-    if (vlrs + evlrs * (minor == 4)) * _VLR_HEADER > path.stat().st_size:
-        raise ValueError("its header promises more records than fit in it")
+    if not major or (vlrs + evlrs * (minor == 4)) * _VLR_HEADER > path.stat().st_size:
+        raise ValueError("its header does not fit its size")
 
 
 @contextmanager
