@@ -32,7 +32,7 @@ data:
     ratio: 0
     batch_size: 4
     cropping: {count: 3072, reuse: 4}
-    augment: {turn: 1}
+    augment: {turn: 1, spin: 1}
 trainer:
-  max_epochs: 10
+  max_epochs: 8
   num_sanity_val_steps: 0
