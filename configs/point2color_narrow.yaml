@@ -15,11 +15,12 @@ model:
         head: [32]
         dropout: 0
     point_critic:
+      weight: 0.3
       levels:
         - {keep: 0.25, radius: 1.5, neighbors: 16, widths: [16, 32]}
         - {keep: 0.25, radius: 4, neighbors: 16, widths: [32, 48]}
       width: 48
-    image_critic: {widths: [16, 32, 64]}
+    image_critic: {weight: 0.3, widths: [16, 32, 64]}
     camera: {pixels: 64, radius: 0.6, layers: 4}
     optimizer: soap
     lr: 0.002
@@ -31,8 +32,7 @@ data:
   init_args:
     ratio: 0
     batch_size: 4
-    cropping: {count: 3072, reuse: 4}
-    augment: {turn: 1, spin: 1}
+    cropping: {count: 3072, reuse: 2} # no turns: the direction of the shadows is worth learning
 trainer:
   max_epochs: 8
   num_sanity_val_steps: 0

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from common import weights
 from common.errors import InputError, one_line
 from common.training import ColorModule
+
+# A class can be given by its bare name only once it has been imported.
+_NAMED = "common.data.grss", "cunet_lightning.module", "point2color_lightning.module"
 
 
 def presets() -> dict[str, Path]:
@@ -94,6 +98,8 @@ def run(command: str, arguments: list[str]) -> None:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
         lambda record: "Tip:" not in record.getMessage()
     )
+    for module in _NAMED:
+        import_module(module)
     _CommandLine(
         ColorModule,
         LightningDataModule,

@@ -143,6 +143,12 @@ def test_the_full_size_configs_fit(command, name):
     assert pointcolor.Colorizer(weights=RUN / "weights.safetensors")(Cloud(town()[0])).std(0).min() > 0
 
 
+def test_a_datamodule_is_chosen_by_name_and_keeps_the_configs_settings(command):
+    command("fit", *NARROW, "--data", "GRSSDataModule", "--trainer.max_steps=1")
+    data = yaml.safe_load((RUN / "config.yaml").read_text())["data"]
+    assert (data["class_path"], data["init_args"]["cropping"]["count"]) == ("common.data.grss.GRSSDataModule", 8)
+
+
 def test_training_in_mixed_precision(command):
     command("fit", *NARROW, "--trainer.precision=bf16-mixed", "--trainer.max_steps=3")
     assert pointcolor.Colorizer(weights=RUN / "weights.safetensors")(Cloud(town()[0])).std(0).min() > 0

@@ -22,8 +22,9 @@ class Augment:
         repaint: Project a generated picture onto the points.
         blur: Soften the colors, as a camera's optics do. Only voxelized clouds are blurred.
         turn: Shift the grid, and flip and swap the axes; a survey's z stays up.
-        spin: Rotate about z by any angle, and stretch and slope the ground a little. It is meant for surveys.
+        spin: Rotate about z, and stretch and slope the ground a little. It is meant for surveys.
         recolor: Swap the channels, and change brightness and saturation.
+        degrees: The most that `spin` rotates by. A small angle keeps the direction of a photo's shadows.
     """
 
     repaint: float = 0.0
@@ -31,6 +32,7 @@ class Augment:
     turn: float = 0.0
     recolor: float = 0.0
     spin: float = 0.0
+    degrees: float = 180.0
 
     def cloud(self, xyz: Tensor, rgb: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Make the costly changes, to a cloud whose spacing is 1. Colors stay rounded to 8 bits, as in files."""
@@ -44,7 +46,7 @@ class Augment:
                 grain = random.normal(0, random.uniform(0.3, 1.5) / 255, (len(rgb), random.choice([1, 3])))
                 rgb = (rgb + torch.from_numpy(grain).float()).clamp_(0, 1)
         if self.spin and random.random() < self.spin:
-            xyz = _spin(xyz, random)
+            xyz = _spin(xyz, self.degrees, random)
         if random.random() < self.turn:
             xyz = xyz + torch.from_numpy(random.integers(0, 720, 3).astype(np.float64))
         return xyz, rgb.mul(255).round_().div_(255)
@@ -76,8 +78,8 @@ def _turn(batch: Batch, matrix: Tensor) -> Batch:
     return batch._replace(xyz=batch.xyz @ single, grid=turned, guide=guide)
 
 
-def _spin(xyz: Tensor, random: np.random.Generator) -> Tensor:
-    angle, matrix = random.uniform(0, 2 * np.pi), np.eye(3)
+def _spin(xyz: Tensor, degrees: float, random: np.random.Generator) -> Tensor:
+    angle, matrix = np.radians(random.uniform(-degrees, degrees)), np.eye(3)
     matrix[:2, :2] = [np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]
     matrix[:2, 2] = random.normal(0, 0.01, 2)
     return (xyz - xyz[0]) @ torch.from_numpy(matrix * random.uniform(0.85, 1.15, 3))
