@@ -4,15 +4,15 @@ model:
   class_path: cunet_lightning.module.CUNetModule
   init_args:
     network:
-      width: 32
-      depth: 2
+      width: 16
+      depth: 1
       stencil: 7
       block: plain
       differences: true
       geometry: true
       head: field
       ridges: 16
-      blends: 3
+      blends: 2
       centered: true
     loss: log
     optimizer: soap
@@ -30,6 +30,6 @@ data:
     guides: {mean: 0.8, holed: 0.03, lossy: 0.05, picked: 0.04, centroid: 0.03, subset: 0.05}
     augment: {repaint: 0.25, blur: 0.6, turn: 1.0, recolor: 1.0}
 trainer:
-  max_epochs: 16
+  max_epochs: 9
   gradient_clip_val: 1.0
   num_sanity_val_steps: 0
