@@ -14,8 +14,8 @@ from common.ops.put_voxels import put_voxels
 from common.ops.take_rows import take_rows
 from common.patchwork import predict_patches
 
-TILE_VOXELS = 130_000
-_ONE_PASS_TILES = 3  # up to this many tiles' worth, halos would cost more than the memory that they save
+TILE_VOXELS = 65_000
+_ONE_PASS_TILES = 6  # up to this many tiles' worth, halos would cost more than the memory that they save
 _PROBES = 4096
 Progress = Callable[[float], None]  # called with the share of the work that is done
 

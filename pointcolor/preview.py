@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from common.cloud import Cloud, stored_colors
 from common.io.atomic import atomic_output
 from common.render import Window, facing, paint, visible
-from common.spacing import base_spacing
+from common.spacing import base_spacing, surface_spacing
 from common.understanding import Reading
 
 _PANEL = 512
@@ -27,7 +27,8 @@ def save_preview(path: Path, reading: Reading, result: Cloud) -> None:
     assert rgb is not None
     some = result.xyz[:: max(1, len(result) // 20_000)]
     bounds = np.quantile(some, [0.001, 0.999], axis=0)  # a stray point must not shrink the picture
-    turn, tree, spacing = facing(bounds), KDTree(low), base_spacing(torch.from_numpy(result.xyz))
+    turn, tree, xyz = facing(bounds), KDTree(low), torch.from_numpy(result.xyz)
+    spacing = max(base_spacing(xyz), surface_spacing(xyz))  # a sampled mesh fills only some of its surface's voxels
     view, low_view, bounds = result.xyz @ turn, low @ turn, bounds @ turn
 
     def panels(window: Window, guide_dot: float) -> list[np.ndarray]:

@@ -68,14 +68,14 @@ def test_each_switch_trains_batches_and_tiles(settings):
         torch.testing.assert_close(together, torch.cat([network(part) for part in parts]))
         with use_backend("reference"):
             torch.testing.assert_close(together, network(batch), atol=1e-4, rtol=0)
-    torch.testing.assert_close(predict(network, parts[0], limit=150), predict(network, parts[0]))
+    torch.testing.assert_close(predict(network, parts[0], limit=75), predict(network, parts[0]))
 
 
 @pytest.mark.parametrize("name", ["default", "best"])
 def test_tiles_give_the_colors_of_one_pass(name):
     network, batch, shares = load_upsampler(name), ball_batch(45, 2, mix=GuideMix(0, holed=1)), []
     whole = predict(network, batch)
-    torch.testing.assert_close(predict(network, batch, 1500, shares.append), whole, atol=1e-6, rtol=0)
+    torch.testing.assert_close(predict(network, batch, 1000, shares.append), whole, atol=1e-6, rtol=0)
     assert len(shares) > 3
     assert shares == sorted(shares)
     assert shares[-1] == 1
@@ -85,7 +85,7 @@ def test_a_halo_one_voxel_short_would_show(monkeypatch):
     network, batch = CUNet(**OURS).eval(), ball_batch(30, 2)
     whole = predict(network, batch)
     monkeypatch.setattr(CUNet, "reach", network.reach - 1)
-    assert not torch.equal(predict(network, batch, 500), whole)
+    assert not torch.equal(predict(network, batch, 300), whole)
 
 
 @pytest.mark.parametrize("far", [0, 10**12])
