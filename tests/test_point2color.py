@@ -1,11 +1,15 @@
 """Point2color's networks and losses."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from surveys import town
 
-from common.batch import collate, make_batch
+from common import weights
+from common.batch import ATTRIBUTES, collate, make_batch
 from common.ops.backends import use_backend
 from point2color_lightning import geometry, losses
 from point2color_lightning.critics import ImageCriticSettings, PointCriticSettings
@@ -107,8 +111,8 @@ def test_the_penaltys_weight_gradients_equal_the_references(batch, name, kind):
         batch.grid.plans.clear()
         with use_backend(backend):
             terms = module.critic_terms(module.views(batch.rgb, batch), module.views(fake, batch), batch)
-        weights = [one for one in module.critics[name].parameters() if one.ndim > 1]
-        found.append(torch.autograd.grad(terms[f"{name}_penalty"], weights))
+        matrices = [one for one in module.critics[name].parameters() if one.ndim > 1]
+        found.append(torch.autograd.grad(terms[f"{name}_penalty"], matrices))
     assert all(gradient.abs().max() > 1e-3 for gradient in found[0])
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
@@ -167,3 +171,12 @@ def test_the_default_generator_has_the_scripts_widths_and_halves_the_points():
     assert widths == [64, 64, 128, 128, 128, 256, 256, 512, 1024, 256, 256, 256, 128, 128, 128, 128, 128, 128, 3]
     assert [len(one.centers.xyz) for one in geometry.groupings(batch, network.levels)] == [180, 90]
     assert network(batch).shape == (360, 3)
+
+
+def test_a_generator_stored_in_format_1_gives_the_colors_that_it_gave():
+    stored = Path(__file__).with_name("stored")
+    expected = safetensors.torch.load_file(stored / "format1_pointnet2_colors.safetensors")
+    attributes = dict(zip(ATTRIBUTES, expected["attributes"].T, strict=True))
+    batch = make_batch(expected["xyz"], None, (0, 0, 0), 2.0, 0.5, attributes=attributes)
+    colors = weights.load(stored / "format1_pointnet2.safetensors")(batch)
+    torch.testing.assert_close(colors, expected["colors"], atol=1e-5, rtol=0)
