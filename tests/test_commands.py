@@ -50,6 +50,8 @@ def test_downsample_upsample_evaluate(command, scale, ratio):
         scores[method] = json.loads(command("evaluate", "out.ply", "true.ply", "--json"))
     colors = pointcolor.read("out.ply").rgb
     expected = {"psnr": psnr(colors, RGB), "mae": np.abs(colors - RGB).mean(), "points": len(RGB)}
+    expected["constant_mae"] = np.abs(RGB - np.median(RGB, 0)).mean()
+    assert 0.9 < scores["cunet"].pop("colorfulness") < 1.1
     assert scores["cunet"] == pytest.approx(expected, rel=1e-5)
     assert scores["cunet"]["psnr"] > scores["nearest"]["psnr"] + 3
 

@@ -42,6 +42,9 @@ def test_a_world_file_places_a_plain_picture(tmp_path):
     Image.fromarray(BANDS.transpose(1, 2, 0)).save(tmp_path / "a.png")
     with pytest.raises(InputError, match=r"a\.png: it is not georeferenced"):
         photo_colors([tmp_path / "a.png"], CENTERS, None)
+    (tmp_path / "a.pgw").write_text("1\n0\n0\n-1\n271460.5\n3289708.5\n", "utf-16")
+    with pytest.raises(InputError, match=r"a\.pgw does not place it"):
+        photo_colors([tmp_path / "a.png"], CENTERS, None)
     (tmp_path / "a.pgw").write_text("1\n0\n0\n-1\n271460.5\n3289708.5\n")
     np.testing.assert_allclose(photo_colors([tmp_path / "a.png"], CENTERS, None)[0], COLORS, atol=1e-6)
 

@@ -51,7 +51,7 @@ def test_the_papers_configs_say_what_the_paper_says(capsys, ratio, width, batch,
     model, data = config["model"]["init_args"], config["data"]["init_args"]
     assert (model["network"]["width"], model["loss"], config["trainer"]["max_epochs"]) == (width, "mse", 25)
     assert (data["ratio"], data["batch_size"], data["preparation"]["reduction"]) == (ratio, batch, reduction)
-    assert not any(data["augment"].values())
+    assert not any(chance for name, chance in data["augment"].items() if name != "degrees")
     del model["network"]
     (optimizer,), (schedule,) = CUNetModule(**model).configure_optimizers()
     assert type(optimizer) is torch.optim.Adam

@@ -14,6 +14,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from common.errors import InputError, one_line
+from common.io.formats import sources
 
 WINDOW = 2048  # pixels a side
 _OVERVIEW = 512
@@ -31,6 +32,8 @@ def photo_colors(photos: Sequence[Path], xy: np.ndarray, crs: Any) -> tuple[np.n
             with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
                 photo = rasterio.open(path)
             with photo:
+                if photo.transform.is_identity and (beside := sources(path)[1:]):
+                    raise InputError(f"{beside[0].name} does not place it; save that as six numbers in plain ASCII")
                 if photo.transform.is_identity:
                     raise InputError("it is not georeferenced; use a GeoTIFF, or put its world file beside it")
                 if photo.crs not in moved:
