@@ -39,7 +39,7 @@ class Gate(Conv):
 
 
 class NormedConv(Conv):
-    """A convolution and its batch norm, which inference folds into the kernel."""
+    """A convolution and its batch norm."""
 
     bias: nn.Parameter
 
@@ -50,12 +50,13 @@ class NormedConv(Conv):
     def forward(
         self, x: Tensor, grid: Grid, gate: Tensor | None = None, skip: Tensor | None = None, relu: bool = False
     ) -> Tensor:
+        return finish(self.norm(super().forward(x, grid)), self.bound, gate, skip, relu)
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """Return the kernel and bias that do both, with the running statistics."""
         norm = self.norm
-        if self.training:
-            return finish(norm(super().forward(x, grid)), self.bound, gate, skip, relu)
         assert norm.running_mean is not None and norm.running_var is not None
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         # Weight decay leaves dead channels at values so small that their products would be denormal, and slow.
         kernel = nn.functional.hardshrink(self.kernel * scale, _NEGLIGIBLE)
-        bias = nn.functional.hardshrink((self.bias - norm.running_mean) * scale + norm.bias, _NEGLIGIBLE)
-        return conv(x, grid.neighbors(len(kernel)), kernel, bias, gate=gate, skip=skip, relu=relu)
+        return kernel, nn.functional.hardshrink((self.bias - norm.running_mean) * scale + norm.bias, _NEGLIGIBLE)

@@ -1,11 +1,15 @@
 """The sparse convolutions that turn a voxel's surroundings into its feature."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from common.grid import Grid
+from common.ops.conv import conv
 from cunet_lightning.layers import GATED_BOUND, Conv, Gate, NormedConv
 from cunet_lightning.settings import Settings
 
@@ -20,10 +24,25 @@ class PaperTrunk(nn.Module):
 
     def forward(self, inputs: list[Tensor], grid: Grid) -> Tensor:
         x = torch.cat(inputs, 1)
-        for first in range(0, len(self.convs), 2):
-            inner = self.convs[first](x, grid, relu=True)
-            x = self.convs[first + 1](inner, grid, skip=x if first else None, relu=True)
+        for index in range(0, len(self.convs), 2):
+            first, second = self.convs[index : index + 2]
+            layers = (
+                (partial(first, grid=grid), partial(second, grid=grid)) if self.training else _lean(first, second, grid)
+            )
+            x = layers[1](layers[0](x, relu=True), skip=x if index else None, relu=True)
         return x
+
+
+def _lean(first: Any, second: Any, grid: Grid) -> tuple[Callable[..., Tensor], ...]:
+    """Return a block for inference: batch norm folded in, and without the inner channels that nothing reads.
+
+    The paper's weight decay kills most of them.
+    """
+    (kernel, bias), (next_kernel, next_bias) = first.folded(), second.folded()
+    live = next_kernel.abs().amax((0, 2)) > 0
+    live[0] = True  # a layer needs a channel
+    pairs = (kernel[..., live], bias[live]), (next_kernel[:, live], next_bias)
+    return tuple(partial(conv, table=grid.neighbors(len(kernel)), weight=w, bias=b) for w, b in pairs)
 
 
 class LightTrunk(nn.Module):

@@ -97,12 +97,15 @@ def test_cores_partition_the_voxels(far):
     assert torch.equal(torch.cat(cores).sort().values, torch.arange(len(coords)))
 
 
-def test_folding_batch_norm_changes_nothing():
-    layer, grid = CUNet(width=8).trunk.convs[1], ball_batch().grid
-    x = torch.randn(len(grid.coords), 8)
-    layer(x * 3 + 1, grid)
-    layer.norm.eval()
-    torch.testing.assert_close(layer(x, grid), layer.eval()(x, grid))
+@pytest.mark.parametrize("dead", [0, 5, 8])
+def test_folding_batch_norm_and_dropping_dead_channels_change_nothing(dead):
+    trunk, grid = CUNet(width=8, depth=2).trunk, ball_batch().grid
+    x = torch.randn(len(grid.coords), 3)
+    trunk.convs[3].kernel.data[:, 8 - dead :] = 0
+    trunk([x * 3 + 1], grid)
+    for layer in trunk.convs:
+        layer.norm.eval()
+    torch.testing.assert_close(trunk([x], grid), trunk.eval()([x], grid))
 
 
 def test_training_under_autocast():
