@@ -23,6 +23,11 @@ class Window(NamedTuple):
     pixels: int
 
 
+def usual_bounds(xyz: np.ndarray) -> np.ndarray:
+    """Return the low and high corner of nearly all the points: a stray one must not shrink a picture."""
+    return np.quantile(xyz[:: max(1, len(xyz) // 20_000)], [0.001, 0.999], axis=0)
+
+
 def facing(xyz: np.ndarray) -> np.ndarray:
     """Return the rotation whose columns are right, up and toward the eye: along z, unless the cloud stands along z."""
     x, y, z = np.ptp(xyz, axis=0)
@@ -67,7 +72,7 @@ def from_above(xyz: np.ndarray, colorings: Sequence[np.ndarray], pixels: int = 1
     """Return views down the z axis side by side, one for each (N, 3) coloring."""
     from scipy.ndimage import distance_transform_edt
 
-    low, high = np.quantile(xyz[:: max(1, len(xyz) // 20_000), :2], [0.001, 0.999], axis=0)  # past stray points
+    low, high = usual_bounds(xyz[:, :2])
     side = 1.02 * (high - low).max() or 1.0
     dot = np.sqrt(np.maximum(high - low, side / 100).prod() / len(xyz))
     shown = visible(xyz, Window((low + high) / 2, side, int(np.clip(3 * side / dot, 256, pixels))), dot)
@@ -77,8 +82,10 @@ def from_above(xyz: np.ndarray, colorings: Sequence[np.ndarray], pixels: int = 1
 
 
 def save_picture(path: Path, picture: np.ndarray) -> None:
-    """Write a picture in [0, 1] as PNG."""
+    """Write a picture, uint8 or in [0, 1], as PNG."""
     from PIL import Image
 
     with atomic_output(path) as file:
-        Image.fromarray(stored_colors(picture)).save(file, "PNG", compress_level=3)
+        Image.fromarray(picture if picture.dtype == np.uint8 else stored_colors(picture)).save(
+            file, "PNG", compress_level=3
+        )

@@ -1,8 +1,6 @@
 """The sparse convolutions that turn a voxel's surroundings into its feature."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -26,23 +24,25 @@ class PaperTrunk(nn.Module):
         x = torch.cat(inputs, 1)
         for index in range(0, len(self.convs), 2):
             first, second = self.convs[index : index + 2]
-            layers = (
-                (partial(first, grid=grid), partial(second, grid=grid)) if self.training else _lean(first, second, grid)
-            )
-            x = layers[1](layers[0](x, relu=True), skip=x if index else None, relu=True)
+            skip = x if index else None
+            if self.training:
+                x = second(first(x, grid, relu=True), grid, skip=skip, relu=True)
+            else:
+                x = _lean_block(x, first, second, grid, skip)
         return x
 
 
-def _lean(first: Any, second: Any, grid: Grid) -> tuple[Callable[..., Tensor], ...]:
-    """Return a block for inference: batch norm folded in, and without the inner channels that nothing reads.
+def _lean_block(x: Tensor, first: Any, second: Any, grid: Grid, skip: Tensor | None) -> Tensor:
+    """Run a block for inference: batch norm folded in, and without the inner channels that nothing reads.
 
     The paper's weight decay kills most of them.
     """
     (kernel, bias), (next_kernel, next_bias) = first.folded(), second.folded()
     live = next_kernel.abs().amax((0, 2)) > 0
     live[0] = True  # a layer needs a channel
-    pairs = (kernel[..., live], bias[live]), (next_kernel[:, live], next_bias)
-    return tuple(partial(conv, table=grid.neighbors(len(kernel)), weight=w, bias=b) for w, b in pairs)
+    table = grid.neighbors(len(kernel))
+    inner = conv(x, table, kernel[..., live], bias[live], relu=True)
+    return conv(inner, table, next_kernel[:, live], next_bias, skip=skip, relu=True)
 
 
 class LightTrunk(nn.Module):

@@ -132,7 +132,9 @@ def _shapes(levels: Sequence[Level]) -> list[tuple[float, float, int]]:
 
 @_once
 def _centers(batch: Batch, *keeps: float) -> Points:
-    points = _centers(batch, *keeps[:-1]) if len(keeps) > 1 else patch_points(batch)
+    if not keeps:
+        return patch_points(batch)
+    points = _centers(batch, *keeps[:-1])
     picks = torch.cat([points.samples[:1], (points.samples.diff() * keeps[-1]).ceil().long().cumsum(0)])
     return Points(points.xyz[farthest_points(*points, picks)], picks)
 
@@ -140,7 +142,7 @@ def _centers(batch: Batch, *keeps: float) -> Points:
 @_once
 def _grouping(batch: Batch, *shapes: tuple[float, float, int]) -> Grouping:
     keeps = [keep for keep, _, _ in shapes]
-    points = _centers(batch, *keeps[:-1]) if len(keeps) > 1 else patch_points(batch)
+    points = _centers(batch, *keeps[:-1])
     centers, count = _centers(batch, *keeps), len(points.xyz)
     table = ball_query(*points, *centers, *shapes[-1][1:])
     center, slot = (table >= 0).nonzero().T

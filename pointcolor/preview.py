@@ -9,9 +9,8 @@ from scipy.ndimage import uniform_filter
 from scipy.spatial import KDTree
 
 from common.cloud import Cloud, stored_colors
-from common.io.atomic import atomic_output
-from common.render import Window, facing, paint, visible
-from common.spacing import base_spacing, surface_spacing
+from common.render import Window, facing, paint, save_picture, usual_bounds, visible
+from common.spacing import is_voxelized, surface_spacing
 from common.understanding import Reading
 
 _PANEL = 512
@@ -25,10 +24,9 @@ def save_preview(path: Path, reading: Reading, result: Cloud) -> None:
     result = result.finite()
     low, low_rgb, rgb = reading.guide.xyz.cpu().numpy(), reading.guide.rgb.cpu().numpy(), result.rgb
     assert rgb is not None
-    some = result.xyz[:: max(1, len(result) // 20_000)]
-    bounds = np.quantile(some, [0.001, 0.999], axis=0)  # a stray point must not shrink the picture
+    bounds = usual_bounds(result.xyz)
     turn, tree, xyz = facing(bounds), KDTree(low), torch.from_numpy(result.xyz)
-    spacing = max(base_spacing(xyz), surface_spacing(xyz))  # a sampled mesh fills only some of its surface's voxels
+    spacing = max(surface_spacing(xyz), float(is_voxelized(xyz)))  # a voxel at least; a sampled mesh is sparser
     view, low_view, bounds = result.xyz @ turn, low @ turn, bounds @ turn
 
     def panels(window: Window, guide_dot: float) -> list[np.ndarray]:
@@ -56,8 +54,7 @@ def save_preview(path: Path, reading: Reading, result: Cloud) -> None:
         draw.text((index * step + _PANEL / 2, _TITLE / 2), title, "black", ImageFont.load_default(20), "mm")
         x, y = index * step + int(column), _TITLE + int(row)
         draw.rectangle((x - box / 2, y - box / 2, x + box / 2, y + box / 2), outline="magenta", width=2)
-    with atomic_output(path) as file:
-        sheet.save(file, "PNG", compress_level=3)
+    save_picture(path, np.asarray(sheet))
 
 
 def _near(view: np.ndarray, window: Window, dot: float) -> np.ndarray:

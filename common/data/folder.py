@@ -53,7 +53,7 @@ def search(folder: Path, suffixes: Container[str]) -> list[Path]:
     """Return the files of these kinds at any depth, but for hidden ones."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder; check --data.root and any other folder given")
-    tops = [folder, *(folder / split for split in SPLITS)]  # `rglob` does not follow a link to a folder
+    tops = [folder, *filter(Path.is_symlink, (folder / split for split in SPLITS))]  # `rglob` follows no link
     found = {path for top in tops for path in top.rglob("*") if path.suffix.lower() in suffixes and path.is_file()}
     return sorted(path for path in found if not path.name.startswith("."))
 

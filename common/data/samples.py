@@ -119,8 +119,10 @@ class Patches(Crops):
         )
 
     def __len__(self) -> int:
+        if self.cropping.count:
+            return self.cropping.count
         covering = np.ceil(self.extents * SURVEY_SPACING / self.patching.side).clip(1).prod(1)
-        return self.cropping.count or int(np.minimum(covering, self.sizes // _SPARSEST + 1).sum())
+        return int(np.minimum(covering, self.sizes // _SPARSEST + 1).sum())
 
     def _cut(self, random: np.random.Generator) -> tuple[Batch, bool]:
         chosen, patching = random.choice(len(self.clouds), p=self.sizes / self.sizes.sum()), self.patching

@@ -9,7 +9,7 @@ import numpy as np
 
 from common.batch import ATTRIBUTES
 from common.cloud import Cloud
-from common.errors import InputError
+from common.errors import InputError, naming
 from common.io import formats
 from common.units import in_meters, parse_crs
 
@@ -82,8 +82,6 @@ def read_survey(path: Path, survey: Survey) -> Cloud:
             )
     if rgb is None:
         raise InputError(f"{path}: it has no colors; give its aerial photos as --data.surveying.photos")
-    try:
+    with naming(path):
         xyz = in_meters(cloud.xyz[kept], crs, survey.settings.units)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return Cloud(xyz, rgb[kept], {name: cloud.attributes[name][kept] for name in ATTRIBUTES})

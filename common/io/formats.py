@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from common.cloud import Cloud
-from common.errors import InputError
+from common.errors import InputError, naming
 from common.io.atomic import atomic_output
 
 # Modules load on first use: trimesh alone takes longer to import than a frame takes to color.
@@ -109,8 +109,5 @@ def write(path: str | os.PathLike[str], cloud: Cloud, *, text: bool = False) -> 
     module = _module(path, CLOUDS, "write")
     if text and is_survey(path):
         raise InputError(f"{path}: LAS has no text form; write PLY")
-    with atomic_output(path) as file:
-        try:
-            module.write(file, cloud, path.suffix.lower() == ".laz" if is_survey(path) else text)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+    with atomic_output(path) as file, naming(path):
+        module.write(file, cloud, path.suffix.lower() == ".laz" if is_survey(path) else text)

@@ -1,7 +1,6 @@
 """LAS and LAZ clouds. Writing one back changes only the fields that changed."""
 
 import copy
-import logging
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from common.cloud import Cloud, stored_colors
 from common.errors import InputError, one_line
 from common.io.fields import COLOR_NAMES, decode_colors
 from common.io.las_crs import WKT_RECORD, read_crs
+from common.units import parse_crs
 
 _WITH_RGB = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}  # point formats
 _WAVEFORM_POINTER = 227  # its place in the header
@@ -23,8 +23,6 @@ _WAVEFORM_RECORD = "LASF_Spec", 65535
 _VLR_HEADER, _EVLR_HEADER = 54, 60
 _HEADER = struct.Struct("<4s20xBB74xI139xI")  # signature, version, and the counts of VLRs and EVLRs
 _STEPS = 2**30  # across a new file's longest side: int32 holds twice as many
-
-logging.getLogger("laspy").addHandler(logging.NullHandler())  # what it logs about a damaged file, we raise
 
 
 class _Source(NamedTuple):
@@ -163,12 +161,10 @@ def write(file: BinaryIO, cloud: Cloud, compress: bool) -> None:
 
 
 def _set_crs(las: laspy.LasData, crs: Any) -> None:
-    from pyproj import CRS
-
     for records in (las.header.vlrs, las.evlrs or []):
         records[:] = [one for one in records if one.user_id != "LASF_Projection" and one.record_id != WKT_RECORD]
-    if crs is not None:
-        las.header.add_crs(CRS.from_user_input(crs))
+    if crs:
+        las.header.add_crs(parse_crs(crs))
 
 
 def _place_waveforms(file: BinaryIO, las: laspy.LasData, place: int, trailing: bytes) -> None:

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 import rasterio
-from pyproj import CRS, Transformer
+from pyproj import Transformer
 from pyproj.exceptions import ProjError
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
-from common.errors import InputError, one_line
+from common.errors import InputError, naming, one_line
 from common.io.formats import sources
+from common.units import parse_crs
 
 WINDOW = 2048  # pixels a side
 _OVERVIEW = 512
@@ -31,7 +32,7 @@ def photo_colors(photos: Sequence[Path], xy: np.ndarray, crs: Any) -> tuple[np.n
         try:
             with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
                 photo = rasterio.open(path)
-            with photo:
+            with photo, naming(path):
                 if photo.transform.is_identity and (beside := sources(path)[1:]):
                     raise InputError(f"{beside[0].name} does not place it; save that as six numbers in plain ASCII")
                 if photo.transform.is_identity:
@@ -40,15 +41,13 @@ def photo_colors(photos: Sequence[Path], xy: np.ndarray, crs: Any) -> tuple[np.n
                     places = _moved(xy, crs, photo.crs)
                     moved[photo.crs] = places, [(np.fmin.reduce(axis), np.fmax.reduce(axis)) for axis in places]
                 _paint(photo, *moved[photo.crs], rgb, covered)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         except (RasterioError, ProjError) as error:
             raise InputError(f"{path}: cannot read it as a photo ({one_line(error, 80)}); copy it again") from None
     return rgb, covered
 
 
 def _moved(xy: np.ndarray, source: Any, target: Any) -> tuple[np.ndarray, np.ndarray]:
-    systems = [CRS.from_user_input(crs).to_2d() for crs in (source, target) if crs]
+    systems = [parse_crs(crs).to_2d() for crs in (source, target) if crs]
     if len(systems) < 2 or not all(crs.is_projected or crs.is_geographic for crs in systems):
         return xy[:, 0], xy[:, 1]
     return Transformer.from_crs(systems[0], systems[1], always_xy=True).transform(xy[:, 0], xy[:, 1])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from common.errors import InputError
+from common.errors import InputError, naming
 from common.io import formats
 from common.units import in_meters, parse_crs, parse_units
 from pointcolor.commands.shared import check_outputs, progress_bar, use_threads
@@ -34,10 +34,8 @@ def run(
         from pointcolor.colorizer import Colorizer
 
         colorizer = Colorizer(weights=weights, device=device, backend=backend)
-        try:
+        with naming(source):
             colored = cloud.with_rgb(colorizer(cloud, given, units, lambda share: show("Coloring", 0.2 + 0.7 * share)))
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
         show("Writing", 0.9)
         formats.write(output, colored)
         if preview:

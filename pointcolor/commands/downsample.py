@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from common.cloud import Cloud
-from common.errors import InputError
+from common.errors import naming
 from common.io import formats
 from pointcolor.commands.shared import check_paths, progress_bar
 
@@ -23,11 +23,9 @@ def run(
         from common.tasks import downsample, grid_origin
 
         xyz = torch.from_numpy(cloud.xyz)
-        try:
+        with naming(dense):
             size = voxel_size or (ratio or 1) * base_spacing(xyz)
             guide = downsample(xyz, torch.as_tensor(cloud.rgb), grid_origin(xyz, size), size)
-        except InputError as error:
-            raise InputError(f"{dense}: {error}") from None
         show("Writing", 0.9)
         formats.write(output, Cloud(guide.xyz.numpy(), guide.rgb.numpy(), crs=cloud.crs), text=ascii)
     print(f"Wrote {len(guide.xyz):,} voxels of size {size:.6g}, from {len(cloud):,} points, to {output}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from common.errors import InputError
+from common.errors import naming
 from common.io import formats
 from pointcolor.commands.shared import check_outputs, progress_bar, use_threads
 
@@ -32,13 +32,11 @@ def run(
 
         upsampler = Upsampler(method, weights, device, backend)
         show("Coloring", 0.3)
-        try:
+        with naming(f"{low} and {dense}"):
             arrays = coarse.xyz, coarse.rgb, cloud.xyz
             rgb, reading = upsampler.explain(
                 *arrays, voxel_size, origin, guide, lambda share: show("Coloring", 0.3 + 0.6 * share)
             )
-        except InputError as error:
-            raise InputError(f"{low} and {dense}: {error}") from None
         colored = cloud.with_rgb(rgb)
         show("Writing", 0.9)
         formats.write(output, colored)
