@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from common.grid import Grid, Guide, PooledGuide, pool
+from common.lidar import ATTRIBUTES
 from common.ops.recenter import recenter
 from common.ops.take_rows import take_rows
 from common.ops.take_voxels import take_voxels
 from common.ops.voxelize import Members, Triple, voxelize
 
-ATTRIBUTES = ("intensity", "return_number", "number_of_returns", "classification")
 UNGUIDED_RATIO = 4.0  # with no guide to set it, the grid's voxel size in spacings
 
 
@@ -23,7 +23,9 @@ class Batch(NamedTuple):
     xyz: Tensor  # (N, 3) float32, in the cloud's units, from the middle of its voxels' bounding box
     samples: Tensor  # (B + 1,) int64: sample b owns points samples[b]:samples[b + 1]
     rgb: Tensor | None  # (N, 3) float32: the true colors
-    attributes: Tensor | None  # (N, 4) float32: ATTRIBUTES, 0 where absent; None if no sample has any
+    attributes: (
+        Tensor | None
+    )  # (N, 4) float32: ATTRIBUTES as `lidar.scaled` gives them, 0 where absent; None if all are
     present: Tensor  # (B, 4) bool: which attributes each sample has
     scored: Tensor  # (N,) bool: the other points are only context
     grid: Grid
@@ -72,7 +74,7 @@ def make_batch(
     present = [column is not None for column in columns]
     stacked = None
     if any(present):
-        stacked = torch.stack([xyz.new_zeros(len(xyz)) if c is None else c.double() for c in columns], 1).float()
+        stacked = torch.stack([torch.zeros(len(xyz), device=device) if c is None else c.float() for c in columns]).T
     return Batch(
         xyz=recenter(xyz, tuple(center.tolist())),
         samples=torch.tensor([0, len(xyz)], device=device),
@@ -85,6 +87,21 @@ def make_batch(
         ids=(name,),
         spacing=xyz.new_tensor([spacing]),
     )
+
+
+def exact_positions(batch: Batch) -> Tensor:
+    """Return float64 positions in spacings from the grid's origin, in the order of `grid.members.order`.
+
+    The grid holds them exactly, even if one stray point has dragged the float32 frame far away.
+    """
+    members = batch.grid.members
+    return (batch.grid.coords[members.voxel_of_slot].double() + 0.5).add_(members.offset).mul_(batch.ratio)
+
+
+def attribute_columns(batch: Batch, rows: Tensor) -> dict[str, Tensor]:
+    """Return some points' attributes as `make_batch` takes them, from a batch of one sample."""
+    columns = () if batch.attributes is None else batch.attributes[rows].T
+    return {name: one for name, one, has in zip(ATTRIBUTES, columns, batch.present[0].tolist(), strict=False) if has}
 
 
 def collate(batches: Sequence[Batch]) -> Batch:

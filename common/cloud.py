@@ -7,6 +7,8 @@ import numpy as np
 
 from common.errors import InputError
 
+MAX_POINTS = 2**31 - 1  # points are numbered in int32
+
 
 def unit_colors(rgb: Any, name: str = "the colors") -> np.ndarray:
     """Return (N, 3) colors as float32 in [0, 1], given uint8, uint16, or floats in [0, 1]."""

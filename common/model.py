@@ -1,5 +1,6 @@
 """What every network and baseline is to the rest of the code."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -14,6 +15,8 @@ class Model(nn.Module):
     architecture: ClassVar[str]  # its name among the `pointcolor.architectures` entry points
     recipe: dict[str, Any]  # the inputs that it reads: {"guide": bool, "attributes": [names]}
     patching: Patching | None = None  # set if it sees one patch at a time; it then needs no reach
+    training_patch = Patching()  # what any other model is shown when it learns to colorize
+    overhead = False  # it sees the ground as a whole from above: tiles must be columns, and not too wide
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -25,6 +28,14 @@ class Model(nn.Module):
         """How many voxels away, along any axis, the input can change a point's color."""
         raise NotImplementedError
 
+    def settled(self, ground: Iterable[Batch]) -> "Model":
+        """Return the model with what it decides once for a whole survey decided, from samples of the ground."""
+        return self
+
+    def own_losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Return terms that train parts of it which the colors do not reach."""
+        return {}
+
     def forward(self, batch: Batch) -> Tensor:
-        """Return (N, 3) colors, not yet clamped to [0, 1]."""
+        """Return (N, 3) colors, not yet clamped to [0, 1]. Those of the points that are not scored may be left 0."""
         raise NotImplementedError

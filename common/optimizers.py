@@ -25,10 +25,12 @@ def make_optimizer(
     return (optim.Adam if name == "adam" else optim.AdamW)(parameters, lr=lr, weight_decay=decay, betas=betas)
 
 
-def linear_schedule(optimizer: optim.Optimizer, total: float) -> optim.lr_scheduler.LRScheduler:
+def linear_schedule(
+    optimizer: optim.Optimizer, total: float, warm_up: float = _WARM_UP_STEPS
+) -> optim.lr_scheduler.LRScheduler:
     """Return a warm-up, a plateau and a linear fall to zero, over `total` steps."""
 
     def factor(step: int) -> float:
-        return max(0, min((step + 1) / min(_WARM_UP_STEPS, total), 1, (1 - step / total) / (1 - _FLAT_SHARE)))
+        return max(0, min((step + 1) / min(warm_up, total), 1, (1 - step / total) / (1 - _FLAT_SHARE)))
 
     return optim.lr_scheduler.LambdaLR(optimizer, factor)

@@ -13,6 +13,7 @@ from common.ops.voxelize import voxelize
 SURVEY_SPACING = 0.5  # a survey's base spacing, in meters; on any other cloud, a meter means two spacings
 _BRICK = 4  # spacings: `voxelize` sorts by brick, first along x and then along y
 _SPARE = 1.1  # points drawn for each one wanted, since some prove isolated
+_HASH = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Patching:
     Args:
         side: The side of the scored square, in meters.
         context: The side of the square that is seen, in meters.
-        points: The most points that are drawn from it.
+        points: The most points that are drawn from it. 0 takes them all.
         neighbors: A point is isolated, and left out, if its mean distance to this many is unusual. 0 keeps all.
         sigmas: How many standard deviations above the patch's mean is unusual.
     """
@@ -34,7 +35,7 @@ class Patching:
     sigmas: float = 2.0
 
     def __post_init__(self) -> None:
-        if not (0 < self.side <= self.context < np.inf and self.points > 0 and self.neighbors >= 0 and self.sigmas > 0):
+        if not (0 < self.side <= self.context < np.inf and min(self.points, self.neighbors) >= 0 < self.sigmas):
             raise InputError(f"{self} cannot be cut; make its sizes positive, and its context at least its side")
 
     @property
@@ -70,6 +71,13 @@ class Patching:
         distance = np.sqrt(nearest_points(near, bounds, near, bounds, k + 1)[1].numpy()) @ np.ones(k + 1)
         return np.flatnonzero(distance <= distance.mean() * (1 + 1e-6) + self.sigmas * distance.std())[: self.points]
 
+    def draw(self, xyz: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Return which of these rows of xyz a model is shown in training, as places in the list."""
+        if not self.points:
+            return np.arange(len(rows))
+        drawn = random.choice(len(rows), min(len(rows), self.drawn), replace=False)
+        return drawn[self.keep(xyz[rows[drawn]])]
+
     def centers(self, xyz: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the centers of the fewest patches, in a grid, that see every point. Both are in spacings."""
         side, margin = self.side / SURVEY_SPACING, (self.context - self.side) / SURVEY_SPACING
@@ -84,3 +92,9 @@ class Patching:
 def ground_order(xyz: torch.Tensor) -> torch.Tensor:
     """Return the order that `Patching.window` needs, for float64 positions in spacings."""
     return voxelize([xyz * xyz.new_tensor([1, 1, 0])], (0, 0, 0), 1)[1][0].order
+
+
+def lottery(xyz: np.ndarray) -> np.ndarray:
+    """Return a ticket for each point that its position alone decides, so that the points' order does not matter."""
+    tickets = np.rint(xyz * 100).astype(np.int64).view(np.uint64) @ _HASH
+    return (tickets ^ tickets >> np.uint64(31)) * _HASH[0]

@@ -6,37 +6,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from common.batch import ATTRIBUTES, UNGUIDED_RATIO, Batch, collate, make_batch
+from common.batch import UNGUIDED_RATIO, Batch, attribute_columns, collate, exact_positions, make_batch
+from common.lidar import is_noise
 from common.model import Model
 from common.ops.mix import SparseMap
 from common.ops.nearest_points import nearest_points
 from common.ops.take_rows import take_rows
-from common.patches import Patching, ground_order
+from common.patches import Patching, ground_order, lottery
 
 _POINTS_A_PASS = 16_384
 _BLENDED = 3  # predictions that a point takes its color from, unless it was drawn itself
-_HASH = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
-
-
-def _lottery(xyz: np.ndarray) -> np.ndarray:
-    """Return a ticket for each point that its position alone decides, so that the points' order does not matter."""
-    tickets = np.rint(xyz * 100).astype(np.uint64) @ _HASH
-    return (tickets ^ tickets >> np.uint64(31)) * _HASH[0]
 
 
 def predict_patches(model: Model, patching: Patching, batch: Batch, progress: Callable[[float], None] | None) -> Tensor:
     """Return (N, 3) colors for a batch of one sample. The model colors the points drawn; the rest are interpolated."""
     device, members = batch.xyz.device, batch.grid.members
-    # The grid holds positions exactly, even if one stray point has dragged the float32 frame far away.
-    exact = (batch.grid.coords[members.voxel_of_slot].double() + members.offset).mul_(batch.ratio).cpu()
+    exact = exact_positions(batch).cpu()
     exact -= exact.amin(0)
     order = ground_order(exact)
     xyz, source = take_rows(exact, order).numpy(), take_rows(members.order.cpu(), order).long()
-    tickets, centers = _lottery(xyz), list(patching.centers(xyz))
+    classes = attribute_columns(batch, source.to(device)).get("classification", torch.zeros(len(xyz)))
+    noise = is_noise(classes).cpu().numpy()
+    tickets, centers = lottery(xyz), list(patching.centers(xyz))
     totals, step = torch.zeros(len(xyz), 4), max(1, _POINTS_A_PASS // patching.points)
     for first in range(0, len(centers), step):
         windows, patches, drawn = [patching.window(xyz, center) for center in centers[first : first + step]], [], []
         for rows, _ in windows:
+            rows = rows if noise[rows].all() else rows[~noise[rows]]
             if len(rows) > patching.drawn:
                 rows = rows[tickets[rows].argpartition(patching.drawn)[: patching.drawn]]
             rows = rows[tickets[rows].argsort()]
@@ -61,6 +57,4 @@ def predict_patches(model: Model, patching: Patching, batch: Batch, progress: Ca
 
 
 def _patch(whole: Batch, xyz: Tensor, rows: Tensor) -> Batch:
-    columns = () if whole.attributes is None else whole.attributes[rows].T
-    found = zip(ATTRIBUTES, columns, whole.present[0].tolist(), strict=False)
-    return make_batch(xyz, None, (0, 0, 0), UNGUIDED_RATIO, attributes={name: one for name, one, has in found if has})
+    return make_batch(xyz, None, (0, 0, 0), UNGUIDED_RATIO, attributes=attribute_columns(whole, rows))

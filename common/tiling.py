@@ -13,6 +13,7 @@ from common.model import Model
 from common.ops.put_voxels import put_voxels
 from common.ops.take_rows import take_rows
 from common.patchwork import predict_patches
+from common.windows import predict_columns
 
 TILE_VOXELS = 65_000
 _ONE_PASS_TILES = 6  # up to this many tiles' worth, halos would cost more than the memory that they save
@@ -57,6 +58,8 @@ def predict(model: Model, batch: Batch, limit: int = TILE_VOXELS, progress: Prog
     """Return (N, 3) colors in [0, 1] for a batch of one sample: the same, whatever the limit on a tile's voxels."""
     if model.patching:
         return predict_patches(model, model.patching, batch, progress)
+    if model.overhead:
+        return predict_columns(model, batch)
     coords = batch.grid.coords
     if len(coords) <= _ONE_PASS_TILES * limit:
         return model(batch).float().clamp_(0, 1)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from common import weights
 from common.errors import InputError
+from common.io.formats import find_weights
 from common.model import Model
 from cunet_lightning.published import load_published
 
@@ -13,9 +14,7 @@ SHIPPED = {name: Path(__file__).with_name("weights") / f"{name}.safetensors" for
 
 def load_upsampler(source: str | os.PathLike[str]) -> Model:
     """Load a shipped name, weights or a checkpoint from `fit`, or a .pth that CU-Net's authors published."""
-    path = SHIPPED.get(str(source), Path(source))
-    if not path.exists():
-        raise InputError(f"{path}: no such weights; give a file, or one of {', '.join(SHIPPED)}")
+    path = find_weights(source, SHIPPED)
     model = load_published(path) if path.suffix == ".pth" else weights.load(path)
     if not model.recipe["guide"]:
         raise InputError(f"{path}: these weights read no guide; use them with `colorize`")

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from common.batch import ATTRIBUTES, Batch
+from common.batch import Batch
 from common.errors import InputError
+from common.lidar import ATTRIBUTES
 from common.model import Model
 from common.patches import Patching
 from point2color_lightning.geometry import PAPER_LEVELS, SCALE, Level, groupings, interpolations, patch_points

@@ -48,4 +48,7 @@ def gradient_penalty(critic: Callable[[Tensor], Scores], real: Tensor, fake: Ten
 
 def point_l1(fake: Tensor, real: Tensor, scored: Tensor) -> Tensor:
     """Return the mean absolute error of the scored points."""
-    return ((fake - real).abs().mean(1) * scored).sum() / scored.count_nonzero().clamp(min=1)
+    if not scored.all():
+        rows = scored.nonzero()[:, 0]
+        fake, real = fake.index_select(0, rows), real.index_select(0, rows)
+    return (fake - real).abs().sum() / max(fake.numel(), 1)

@@ -14,7 +14,6 @@ from common.errors import InputError
 from common.model import Model
 from common.ops.backends import use_backend
 from common.optimizers import OptimizerName, linear_schedule, make_optimizer
-from common.patches import Patching
 from common.training import ColorModule
 from point2color_lightning import losses
 from point2color_lightning.critics import ImageCritic, ImageCriticSettings, PointCritic, PointCriticSettings
@@ -72,7 +71,7 @@ class Point2ColorModule(ColorModule):
     ) -> None:
         super().__init__(load_colorizer(weights).train() if weights else generator or PointNet2(), backend)
         self.network.recipe = self.network.recipe | {"guide": False}
-        self.patching = self.network.patching or Patching()  # the datamodule cuts these
+        self.patching = self.network.patching or self.network.training_patch  # the datamodule cuts these
         self.weights = {"point_l1": point_l1, "image_l1": image_l1}
         self.weights |= {"point_gan": point_critic.weight, "image_gan": image_critic.weight}
         if not any(self.weights.values()) or min(*self.weights.values(), penalty, critic_steps - 1) < 0:
@@ -113,7 +112,7 @@ class Point2ColorModule(ColorModule):
             terms["image_l1"] = (fake["image"] - real["image"]).abs().mean()
         for name, critic in self.critics.items():
             terms[f"{name}_gan"] = losses.generator_loss(critic(fake[name], batch), self.objective)
-        return terms
+        return terms | self.network.own_losses(batch)
 
     def training_step(self, batch: Batch, index: int) -> None:
         assert batch.rgb is not None
@@ -124,7 +123,7 @@ class Point2ColorModule(ColorModule):
                 self._descend(self.critics, sum(judged.values()))
             self.critics.requires_grad_(False)
             terms = self.generator_terms(real, fake, batch)
-            self._descend(self.network, sum(self.weights[name] * term for name, term in terms.items()))
+            self._descend(self.network, sum(self.weights.get(name, 1) * term for name, term in terms.items()))
             self.critics.requires_grad_(True)
         for config in self.trainer.lr_scheduler_configs:
             config.scheduler.step()  # type: ignore[call-arg]

@@ -7,10 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from common.cloud import stored_colors, unit_colors
+from common.cloud import MAX_POINTS, stored_colors, unit_colors
 from common.errors import InputError, one_line
-
-MAX_POINTS = 2**31 - 1  # points are numbered in int32
 
 
 def choose_device(name: str | torch.device) -> torch.device:

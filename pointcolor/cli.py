@@ -6,9 +6,9 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from common.errors import InputError
+from common.errors import InputError, printable
 
 _TRAINING = {
     "fit": "train a model from a config",
@@ -31,11 +31,11 @@ def _positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
-def _add_running(add: Callable[..., object], preview: str) -> None:
+def _add_running(add: Callable[..., object], preview: str, jobs: str = "CPU threads (default: one a core)") -> None:
     add("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
     add("--backend", default="auto", metavar="B", help="auto, numba or reference")
     add("--preview", type=Path, metavar="PNG", help=preview)
-    add("--jobs", type=_positive, metavar="N", help="CPU threads (default: one a core)")
+    add("--jobs", type=_positive, metavar="N", help=jobs)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -56,14 +56,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--guide", default="auto", choices=["auto", "mean", "sample", "lossy"], help="what its colors are")
     _add_running(add, "also draw the guide, the nearest color and the result")
 
-    add = command("colorize", "guess the colors of airborne LiDAR from its shape").add_argument
-    add("source", type=Path, metavar="IN", help="a LAS, LAZ or PLY cloud whose z is up")
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="IN with colors")
-    add("--weights", type=Path, required=True, metavar="W", help="weights or a checkpoint from `fit`")
+    add = command(
+        "colorize", "color airborne LiDAR: from photos where there are any, and else by guessing"
+    ).add_argument
+    many: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": []}
+    add(
+        "source", type=Path, metavar="IN", help="a LAS, LAZ or PLY cloud whose z is up, or a folder of LAS or LAZ tiles"
+    )
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="IN with colors: a file, or a folder")
+    add("--like", **many, metavar="COLORED", help="colored tiles nearby, or folders of them, whose look is learned")
+    add("--photo", **many, metavar="IMAGE", help="georeferenced aerial photos, folders of them, or a VRT")
+    add("--weights", default="default", metavar="W", help="default, or a file from `fit` or --save-weights")
+    add("--save-weights", type=Path, metavar="W", help="keep the model with this job's look, as a .safetensors file")
     add("--crs", metavar="C", help="IN's CRS, such as EPSG:2994, in place of the file's")
-    add("--units", default="", metavar="H[,V]", help="m, ft or us-ft, in place of the CRS's")
+    add("--units", default="", metavar="H[,V]", help="m, ft or us-ft, in place of the CRS's; H may be deg")
     add("--recolor", action="store_true", help="replace the colors that IN has")
-    _add_running(add, "also draw the result from above")
+    _add_running(add, "also draw the result from above", "CPU threads for a file; processes for a folder")
 
     downsample = command("downsample", "make a guide: the mean color at each voxel's center")
     add = downsample.add_argument
@@ -79,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     add("true", type=Path, metavar="TRUE", help="the same points, in any order")
     add("--json", action="store_true", help="print one JSON object")
 
-    add = command("demo", "upsample a generated sample, and draw the result").add_argument
+    add = command("demo", "run both jobs on generated samples, and draw the results").add_argument
     add("-o", "--output", type=Path, default=Path("pointcolor-demo"), metavar="FOLDER", help="default: %(default)s")
 
     for name, summary in _TRAINING.items():
@@ -100,8 +108,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             parser.print_help()
     except InputError as error:
-        line = "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(error))
-        print(f"pointcolor: {line}", file=sys.stderr)
+        print(f"pointcolor: {printable(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

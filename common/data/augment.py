@@ -13,6 +13,9 @@ from common.ops.conv import conv
 from common.ops.neighbor_table import CUBE, neighbor_table
 from common.spacing import is_voxelized
 
+_SPARSEST = 0.7  # points a square meter
+_LOST = 0.15, 0.3, 0.4  # the chances that a scanner gives no intensity, no returns and no classes
+
 
 @dataclass
 class Augment:
@@ -25,6 +28,8 @@ class Augment:
         spin: Rotate about z, and stretch and slope the ground a little. It is meant for surveys.
         recolor: Swap the channels, and change brightness and saturation.
         degrees: The most that `spin` rotates by. A small angle keeps the direction of a photo's shadows.
+        thin: Drop a patch's points at random, down to as few as 0.7 a square meter.
+        rescan: Imitate another scanner: change intensity's scale and curve, add noise, and perhaps lose attributes.
     """
 
     repaint: float = 0.0
@@ -33,6 +38,14 @@ class Augment:
     recolor: float = 0.0
     spin: float = 0.0
     degrees: float = 180.0
+    thin: float = 0.0
+    rescan: float = 0.0
+
+    def thinned(self, points: int, area: float, random: np.random.Generator) -> np.ndarray:
+        """Return which to keep of the points on so many square meters."""
+        if not (self.thin and points > _SPARSEST * area and random.random() < self.thin):
+            return np.arange(points)
+        return np.flatnonzero(random.random(points, np.float32) < log_uniform(random, _SPARSEST * area / points, 1))
 
     def cloud(self, xyz: Tensor, rgb: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Make the costly changes, to a cloud whose spacing is 1. Colors stay rounded to 8 bits, as in files."""
@@ -63,7 +76,18 @@ class Augment:
             lift = torch.tensor(float(gain < 0))  # a negative stays within [0, 1]
             guide = batch.guide and batch.guide._replace(color=torch.addmm(lift, batch.guide.color, mixing.float()))
             batch = batch._replace(rgb=torch.addmm(lift, batch.rgb, mixing.float()), guide=guide)
-        return batch
+        return _rescan(batch, random) if self.rescan and random.random() < self.rescan else batch
+
+
+def _rescan(batch: Batch, random: np.random.Generator) -> Batch:
+    noise = torch.from_numpy(random.standard_normal((2, len(batch.xyz)), np.float32))
+    xyz, attributes, kept = batch.xyz.clone(), batch.attributes, random.random(3) > _LOST
+    xyz[:, 2].mul_(log_uniform(random, 0.75, 1.33)).add_(noise[0], alpha=random.uniform(0, 0.3) ** 2)
+    if attributes is not None:
+        attributes = attributes * torch.from_numpy(kept[[0, 1, 1, 2]])
+        gain = noise[1].mul_(random.uniform(0, 0.35) ** 2).add_(log_uniform(random, 0.7, 1.4)).clamp_(min=0)
+        attributes[:, 0] = attributes[:, 0].clamp(min=0).pow_(log_uniform(random, 0.55, 1.5)) * gain
+    return batch._replace(xyz=xyz, attributes=attributes)
 
 
 def _turn(batch: Batch, matrix: Tensor) -> Batch:

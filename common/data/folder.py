@@ -21,7 +21,7 @@ from common.data.preparation import Preparation, Prepared, entries, prepare
 from common.data.samples import Cropping, Crops, Patches, Task, WholeClouds
 from common.data.surveys import Survey, Surveying, held_out
 from common.errors import InputError
-from common.io.formats import PHOTOS, READABLE, is_survey
+from common.io.formats import PHOTOS, READABLE, files_in, is_survey
 from common.tasks import GuideMix
 
 SPLITS = ("train", "val", "test")
@@ -54,8 +54,7 @@ def search(folder: Path, suffixes: Container[str]) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder; check --data.root and any other folder given")
     tops = [folder, *filter(Path.is_symlink, (folder / split for split in SPLITS))]  # `rglob` follows no link
-    found = {path for top in tops for path in top.rglob("*") if path.suffix.lower() in suffixes and path.is_file()}
-    return sorted(path for path in found if not path.name.startswith("."))
+    return sorted({path for top in tops for path in files_in(top, suffixes)})
 
 
 def split_files(root: Path, files: list[Path], one_in: int = 0) -> dict[str, list[Path]]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from common.box import Box
 from common.data.folder import FolderDataModule, search, split_files
 from common.data.surveys import Survey
 from common.errors import InputError
@@ -54,7 +55,7 @@ class GRSSDataModule(FolderDataModule):
         if (corner := _corner(path)) is None:
             return survey
         west, south = corner
-        return survey._replace(inside=(west, south, west + TILE[0], south + TILE[1]))
+        return survey._replace(inside=Box(west, south, west + TILE[0], south + TILE[1]))
 
 
 def _corner(path: Path) -> tuple[int, int] | None:

@@ -19,7 +19,7 @@ from common.ops.voxelize import voxelize
 from common.patches import SURVEY_SPACING
 from common.spacing import base_spacing, is_voxelized
 
-_LAYOUT = 1  # part of every key: raise it when preparation gives other results
+_LAYOUT = 2  # part of every key: raise it when preparation gives other results
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from common.batch import ATTRIBUTES, UNGUIDED_RATIO, Batch, make_batch
+from common.batch import UNGUIDED_RATIO, Batch, make_batch
 from common.cloud import unit_colors
 from common.data.augment import Augment
 from common.data.preparation import Prepared
+from common.lidar import ATTRIBUTES
 from common.patches import SURVEY_SPACING, Patching
 from common.tasks import GuideMix, grid_origin
 
@@ -113,27 +114,26 @@ class Patches(Crops):
     def __init__(self, patching: Patching, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.patching = patching
-        self.sizes = np.array([len(cloud.load()) for cloud in self.clouds])
         self.extents = np.array(
             [[column.max() for column in cloud.load()["xyz"].T[:2]] for cloud in self.clouds], float
         )
+        covering = np.ceil(self.extents * SURVEY_SPACING / patching.side).clip(1).prod(1)
+        self.shares = np.minimum(covering, [len(cloud.load()) // _SPARSEST + 1 for cloud in self.clouds])
 
     def __len__(self) -> int:
-        if self.cropping.count:
-            return self.cropping.count
-        covering = np.ceil(self.extents * SURVEY_SPACING / self.patching.side).clip(1).prod(1)
-        return int(np.minimum(covering, self.sizes // _SPARSEST + 1).sum())
+        return self.cropping.count or int(self.shares.sum())
 
     def _cut(self, random: np.random.Generator) -> tuple[Batch, bool]:
-        chosen, patching = random.choice(len(self.clouds), p=self.sizes / self.sizes.sum()), self.patching
+        chosen, patching = random.choice(len(self.clouds), p=self.shares / self.shares.sum()), self.patching
         cloud, extent = self.clouds[chosen], self.extents[chosen]
         records, half = cloud.load(), np.minimum(patching.context / SURVEY_SPACING, extent) / 2
         center = records["xyz"][random.integers(len(records)), :2].clip(half, extent - half)
         rows, distances = patching.window(records["xyz"], center)
-        drawn = random.choice(len(rows), min(len(rows), patching.drawn), replace=False)
-        drawn = drawn[patching.keep(records["xyz"][rows[drawn]])]
+        drawn = self.task.augment.thinned(len(rows), patching.context**2, random)
+        drawn = drawn[patching.draw(records["xyz"], rows[drawn], random)]
         batch = self.task.sample(records.take(rows[drawn]), cloud.name, float(random.choice(self.ratios)), random)
-        return batch._replace(scored=torch.from_numpy(distances[drawn].max(1) <= patching.side / 2)), bool(cloud.survey)
+        scored = np.maximum(*distances.T)[drawn] <= patching.side / 2
+        return batch._replace(scored=torch.from_numpy(scored)), bool(cloud.survey)
 
 
 def crop(records: np.ndarray, points: int, random: np.random.Generator) -> np.ndarray:

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from common.batch import ATTRIBUTES
+from common import lidar
+from common.box import Box
 from common.cloud import Cloud
 from common.errors import InputError, naming
 from common.io import formats
 from common.units import in_meters, parse_crs
-
-Box = tuple[float, float, float, float]  # west, south, east, north
 
 
 @dataclass(frozen=True)
@@ -42,35 +41,28 @@ class Survey(NamedTuple):
 
 def held_out(splits: Mapping[str, Sequence[Path]], settings: Surveying) -> dict[Path, tuple[Box, ...]]:
     """Return, for each file, the bounds of the files in later splits that overlap it in the same known CRS."""
-    from common.io.las import footprint
+    from common.io.streams import LasStream
 
     fallback, later, found = parse_crs(settings.crs), [], {}  # type: ignore[var-annotated]
     for paths in reversed(list(splits.values())):
-        prints = [(crs or fallback, box) for crs, box in map(footprint, paths)]
+        prints = [(tile.crs or fallback, tile.box) for tile in map(LasStream, paths)]
         for path, (crs, own) in zip(paths, prints, strict=True):
-            near = (
-                (other, box)
-                for other, box in later
-                if all(own[i] <= box[i + 2] and box[i] <= own[i + 2] for i in (0, 1))
-            )
-            found[path] = tuple(box for other, box in near if crs and crs == other)
+            found[path] = tuple(box for other, box in later if own.meets(box) and crs and crs == other)
         later += prints
     return found
-
-
-def _within(xyz: np.ndarray, box: Box) -> np.ndarray:
-    return (xyz[:, 0] >= box[0]) & (xyz[:, 1] >= box[1]) & (xyz[:, 0] <= box[2]) & (xyz[:, 1] <= box[3])
 
 
 def read_survey(path: Path, survey: Survey) -> Cloud:
     """Return the file's colored points on its own ground, in meters, with the attributes that models read."""
     cloud = formats.read(path, colors=not survey.photos)
     crs, rgb = cloud.crs or parse_crs(survey.settings.crs), cloud.rgb
-    kept = _within(cloud.xyz, survey.inside) if survey.inside else np.ones(len(cloud), bool)
+    kept = survey.inside.holds(cloud.xyz) if survey.inside else np.ones(len(cloud), bool)
     for box in survey.outside:
-        kept &= ~_within(cloud.xyz, box)
+        kept &= ~box.holds(cloud.xyz)
+    attributes = lidar.attributes_of(cloud.attributes)
+    kept &= ~lidar.is_noise(attributes["classification"])
     if not kept.any():
-        raise InputError(f"{path}: all its points lie off its tile, or on another split's ground; remove it")
+        raise InputError(f"{path}: all its points are noise, or lie off its tile or on another split's; remove it")
     if survey.photos:
         from common.io.photos import photo_colors
 
@@ -84,4 +76,5 @@ def read_survey(path: Path, survey: Survey) -> Cloud:
         raise InputError(f"{path}: it has no colors; give its aerial photos as --data.surveying.photos")
     with naming(path):
         xyz = in_meters(cloud.xyz[kept], crs, survey.settings.units)
-    return Cloud(xyz, rgb[kept], {name: cloud.attributes[name][kept] for name in ATTRIBUTES})
+    attributes = lidar.scaled(attributes, lidar.intensity_scale(lidar.tally(attributes)))
+    return Cloud(xyz, rgb[kept], {name: values[kept] for name, values in attributes.items()})

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection, Container, Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +16,7 @@ SURVEYS = dict.fromkeys((".las", ".laz"), "common.io.las")
 CLOUDS = {".ply": "common.io.ply"} | SURVEYS
 MESHES = dict.fromkeys((".obj", ".glb", ".gltf"), "common.io.mesh")
 READABLE = CLOUDS | MESHES
+COPC = ".copc.laz"
 PHOTOS = ".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".vrt"
 _REFERENCES = {
     ".obj": rb"(?m)^\s*mtllib\s(.+)",
@@ -38,6 +40,32 @@ def is_survey(path: Path) -> bool:
     return path.suffix.lower() in SURVEYS
 
 
+def files_in(folder: Path, suffixes: Container[str]) -> list[Path]:
+    """Return the files of these kinds at any depth, but for hidden ones."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and not path.is_dir())
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+
+
+def gather(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
+    """Return the files given, and those of these kinds in the folders given."""
+    found = []
+    for path in paths:
+        if not path.is_dir():
+            check_readable(path)
+        if not (files := files_in(path, suffixes) if path.is_dir() else [path]):
+            raise InputError(f"{path}: the folder holds no {', '.join(suffixes)} file; check the path")
+        found += files
+    return list(dict.fromkeys(found))
+
+
+def find_weights(source: str | os.PathLike[str], shipped: Mapping[str, Path]) -> Path:
+    """Return the file that a shipped name or a path stands for."""
+    path = shipped.get(str(source), Path(source))
+    if not path.exists():
+        raise InputError(f"{path}: no such weights; give a file, or one of {', '.join(shipped)}")
+    return path
+
+
 def check_readable(path: Path) -> None:
     """Refuse a path that is missing, a folder, empty or closed to us."""
     if not path.exists():
@@ -53,6 +81,8 @@ def check_readable(path: Path) -> None:
 def check_writable(path: Path) -> None:
     """Refuse a name whose format cannot be written."""
     _module(path, CLOUDS, "write")
+    if path.name.lower().endswith(COPC):
+        raise InputError(f"{path}: COPC cannot be written, and readers would trust the name; end it in plain .laz")
 
 
 def read(path: str | os.PathLike[str], *, colors: bool = True, **sampling: int) -> Cloud:
@@ -64,8 +94,12 @@ def read(path: str | os.PathLike[str], *, colors: bool = True, **sampling: int) 
     check_readable(path)
     cloud = _module(path, READABLE, "read").read(path, colors, **(sampling if is_mesh(path) else {}))
     if len(cloud) == 0:
-        raise InputError(f"{path}: it holds no points; export it again")
+        raise pointless(path)
     return cloud
+
+
+def pointless(path: Path) -> InputError:
+    return InputError(f"{path}: it holds no points; export it again")
 
 
 def colorless(path: Path) -> InputError:
@@ -100,14 +134,15 @@ def sources(path: Path) -> list[Path]:
     return [path, *(found for other in present for found in (sources(other) if nested and other != path else [other]))]
 
 
-def write(path: str | os.PathLike[str], cloud: Cloud, *, text: bool = False) -> None:
+def write(path: str | os.PathLike[str], cloud: Cloud, *, text: bool = False, note: str = "") -> None:
     """Write a cloud, whole or not at all. One that was read from the same format keeps all that its file held.
 
-    A PLY file is binary, unless it was read from ASCII or `text` is true.
+    A PLY file is binary, unless it was read from ASCII or `text` is true. A `note`, one line of ASCII, records in the
+    file where its colors came from.
     """
     path = Path(path)
     module = _module(path, CLOUDS, "write")
     if text and is_survey(path):
         raise InputError(f"{path}: LAS has no text form; write PLY")
     with atomic_output(path) as file, naming(path):
-        module.write(file, cloud, path.suffix.lower() == ".laz" if is_survey(path) else text)
+        module.write(file, cloud, path.suffix.lower() == ".laz" if is_survey(path) else text, note)

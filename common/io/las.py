@@ -2,7 +2,7 @@
 
 import copy
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -20,6 +20,7 @@ from common.units import parse_crs
 _WITH_RGB = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}  # point formats
 _WAVEFORM_POINTER = 227  # its place in the header
 _WAVEFORM_RECORD = "LASF_Spec", 65535
+_NOTE_RECORD = "pointcolor", 1
 _VLR_HEADER, _EVLR_HEADER = 54, 60
 _HEADER = struct.Struct("<4s20xBB74xI139xI")  # signature, version, and the counts of VLRs and EVLRs
 _STEPS = 2**30  # across a new file's longest side: int32 holds twice as many
@@ -30,7 +31,7 @@ class _Source(NamedTuple):
 
     las: laspy.LasData
     crs: Any
-    waveforms: bytes  # LAS 1.3 keeps them after the points, where laspy does not look
+    waveforms: bytes
 
 
 def _check_header(path: Path) -> None:
@@ -44,22 +45,20 @@ def _check_header(path: Path) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[laspy.LasReader]:
+def reading(path: Path) -> Iterator[laspy.LasReader]:
+    """Open a file, and turn whatever a damaged one trips into one line."""
     try:
         _check_header(path)
         with laspy.open(path) as reader:
+            header = reader.header
+            needed = header.offset_to_point_data + header.point_count * header.point_format.size
+            if not header.are_points_compressed and needed > path.stat().st_size:
+                raise InputError(f"it is cut short: its header promises {header.point_count:,} points; copy it again")
             yield reader
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:
         raise InputError(f"{path}: it is damaged, cut short or not LAS ({one_line(error)}); copy it again") from None
-
-
-def footprint(path: Path) -> tuple[Any, tuple[float, float, float, float]]:
-    """Return a file's CRS, and the west, south, east and north of its points, from its header alone."""
-    with _reading(path) as reader:
-        (west, south, _), (east, north, _) = reader.header.mins.tolist(), reader.header.maxs.tolist()
-        return read_crs(reader.header), (west, south, east, north)
 
 
 def _colors(las: laspy.LasData, xyz: np.ndarray) -> np.ndarray | None:
@@ -68,39 +67,47 @@ def _colors(las: laspy.LasData, xyz: np.ndarray) -> np.ndarray | None:
     return decode_colors(channels, xyz) if any(channel.any() for channel in channels) else None
 
 
+def trailing_waveforms(path: Path, header: laspy.LasHeader) -> bytes:
+    """LAS 1.3 keeps waveforms after the points, where laspy does not look."""
+    start = header.version.minor == 3 and header.start_of_waveform_data_packet_record
+    return np.fromfile(path, np.uint8, offset=start).tobytes() if start else b""
+
+
 def read(path: Path, colors: bool = True) -> Cloud:
-    with _reading(path) as reader:
-        header = reader.header
-        needed = header.offset_to_point_data + header.point_count * header.point_format.size
-        if not header.are_points_compressed and needed > path.stat().st_size:
-            raise InputError(f"it is cut short: its header promises {header.point_count:,} points; copy it again")
-        las, waveforms = reader.read(), b""
-        if header.version.minor == 3 and header.start_of_waveform_data_packet_record:
-            waveforms = np.fromfile(path, np.uint8, offset=header.start_of_waveform_data_packet_record).tobytes()
+    with reading(path) as reader:
+        las = reader.read()
         xyz, crs = las.xyz, read_crs(las.header)
         others = (name for name in las.point_format.dimension_names if name not in ("X", "Y", "Z", *COLOR_NAMES))
         attributes = {name: np.asarray(las[name]) for name in others}
-        return Cloud(xyz, _colors(las, xyz) if colors else None, attributes, crs, _Source(las, crs, waveforms))
+        source = _Source(las, crs, trailing_waveforms(path, las.header))
+        return Cloud(xyz, _colors(las, xyz) if colors else None, attributes, crs, source)
 
 
-def _copy(source: laspy.LasData, colored: bool) -> laspy.LasData:
-    """Return the same records in a version and point format that can be written, and can hold colors if asked."""
-    header = copy.deepcopy(source.header)
+def writable(source: laspy.LasHeader, colored: bool) -> laspy.LasHeader:
+    """Return the same header in a version and point format that can be written, and can hold colors if asked."""
+    header = copy.deepcopy(source)
     if header.version.minor < 2:
         header.version = laspy.header.Version(1, 2)
     for records in (header.vlrs, header.evlrs or []):  # COPC's index describes bytes that are about to move
         records[:] = [record for record in records if record.user_id != "copc"]
-    if not colored or header.point_format.id not in _WITH_RGB:
-        return laspy.LasData(header, laspy.PackedPointRecord(source.points.array.copy(), header.point_format))
-    wider, records = laspy.PointFormat(_WITH_RGB[header.point_format.id]), list(header.vlrs)
-    if taken := set(COLOR_NAMES) & set(header.point_format.extra_dimension_names):
-        raise InputError(f"the extra bytes {', '.join(sorted(taken))} are named like LAS's colors; rename them")
-    wider.dimensions.extend(header.point_format.extra_dimensions)
-    header.point_format = wider
-    header.vlrs[:] = records  # laspy has just rewritten the one that describes the extra bytes
-    array = np.zeros(len(source.points), wider.dtype())
-    array[list(source.points.array.dtype.names)] = source.points.array
-    return laspy.LasData(header, laspy.PackedPointRecord(array, wider))
+    if colored and header.point_format.id in _WITH_RGB:
+        wider, records = laspy.PointFormat(_WITH_RGB[header.point_format.id]), list(header.vlrs)
+        if taken := set(COLOR_NAMES) & set(header.point_format.extra_dimension_names):
+            raise InputError(f"the extra bytes {', '.join(sorted(taken))} are named like LAS's colors; rename them")
+        wider.dimensions.extend(header.point_format.extra_dimensions)
+        header.point_format = wider
+        header.vlrs[:] = records  # laspy has just rewritten the one that describes the extra bytes
+    return header
+
+
+def copied(records: np.ndarray, header: laspy.LasHeader) -> laspy.PackedPointRecord:
+    """Return a copy of raw records in a header's point format, which may have more fields."""
+    points = laspy.PackedPointRecord.zeros(len(records), header.point_format)
+    if points.array.dtype == records.dtype:
+        points.array.view(np.uint8)[:] = records.view(np.uint8)  # field by field is several times slower
+    else:
+        points.array[list(records.dtype.names or ())] = records
+    return points
 
 
 def _place(las: laspy.LasData, xyz: np.ndarray) -> None:
@@ -129,10 +136,11 @@ def _set(las: laspy.LasData, name: str, values: np.ndarray) -> None:
         ) from None
 
 
-def write(file: BinaryIO, cloud: Cloud, compress: bool) -> None:
+def write(file: BinaryIO, cloud: Cloud, compress: bool, note: str = "") -> None:
     source = cloud.source
     if isinstance(source, _Source) and len(source.las.points) == len(cloud):
-        las = _copy(source.las, cloud.rgb is not None)
+        header = writable(source.las.header, cloud.rgb is not None)
+        las = laspy.LasData(header, copied(source.las.points.array, header))
     else:
         header = laspy.LasHeader(version="1.4", point_format=6 if cloud.rgb is None else 7)
         header.generating_software = "pointcolor"
@@ -149,15 +157,29 @@ def write(file: BinaryIO, cloud: Cloud, compress: bool) -> None:
         las.red, las.green, las.blue = (
             np.zeros((3, len(cloud))) if cloud.rgb is None else stored_colors(cloud.rgb, np.uint16).T
         )
+    write_parts(file, las.header, [las.points], source.waveforms, compress, note)
+
+
+def write_parts(
+    file: BinaryIO,
+    header: laspy.LasHeader,
+    parts: Iterable[laspy.PackedPointRecord],
+    waveforms: bytes,
+    compress: bool,
+    note: str,
+) -> None:
+    """Write a `writable` header, its points, and all that follows them. A note replaces any earlier one."""
+    kept = (one for one in header.vlrs if not (note and (one.user_id, one.record_id) == _NOTE_RECORD))
     # As plain bytes, or laspy would rewrite the ranges that describe the extra bytes.
-    las.header.vlrs[:] = [
-        laspy.VLR(one.user_id, one.record_id, one.description, one.record_data_bytes()) for one in las.header.vlrs
-    ]
-    with laspy.LasWriter(file, las.header, compress, closefd=False, encoding_errors="ignore") as writer:
-        writer.write_points(las.points)
-        if las.evlrs:
-            writer.write_evlrs(VLRList(las.evlrs))
-    _place_waveforms(file, las, writer.header.start_of_first_evlr, source.waveforms)
+    header.vlrs[:] = [laspy.VLR(one.user_id, one.record_id, one.description, one.record_data_bytes()) for one in kept]
+    if note:
+        header.vlrs.append(laspy.VLR(*_NOTE_RECORD, "Where the colors came from", note.encode()))
+    with laspy.LasWriter(file, header, compress, closefd=False, encoding_errors="ignore") as writer:
+        for points in parts:
+            writer.write_points(points)
+        if header.evlrs:
+            writer.write_evlrs(VLRList(header.evlrs))
+    _place_waveforms(file, header, writer.header.start_of_first_evlr, waveforms)
 
 
 def _set_crs(las: laspy.LasData, crs: Any) -> None:
@@ -167,10 +189,10 @@ def _set_crs(las: laspy.LasData, crs: Any) -> None:
         las.header.add_crs(parse_crs(crs))
 
 
-def _place_waveforms(file: BinaryIO, las: laspy.LasData, place: int, trailing: bytes) -> None:
+def _place_waveforms(file: BinaryIO, header: laspy.LasHeader, place: int, trailing: bytes) -> None:
     """Point the header at the waveforms inside the file. The points count their offsets from there."""
     start = 0
-    for record in las.evlrs or []:
+    for record in header.evlrs or []:
         if (record.user_id, record.record_id) == _WAVEFORM_RECORD:
             start = place
         place += _EVLR_HEADER + len(record.record_data_bytes())

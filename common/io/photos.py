@@ -1,7 +1,9 @@
 """True color from georeferenced aerial photos, read a window at a time."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,9 @@ from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
+from common.box import Box
 from common.errors import InputError, naming, one_line
-from common.io.formats import sources
+from common.io.formats import check_readable, sources
 from common.units import parse_crs
 
 WINDOW = 2048  # pixels a side
@@ -28,29 +31,60 @@ def photo_colors(photos: Sequence[Path], xy: np.ndarray, crs: Any) -> tuple[np.n
     The first photo with data there wins. If a photo or the points state no CRS, they are taken to share one.
     """
     rgb, covered, moved = np.zeros((len(xy), 3), np.float32), np.zeros(len(xy), bool), {}
-    for path in photos:
-        try:
-            with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-                photo = rasterio.open(path)
-            with photo, naming(path):
-                if photo.transform.is_identity and (beside := sources(path)[1:]):
-                    raise InputError(f"{beside[0].name} does not place it; save that as six numbers in plain ASCII")
-                if photo.transform.is_identity:
-                    raise InputError("it is not georeferenced; use a GeoTIFF, or put its world file beside it")
-                if photo.crs not in moved:
-                    places = _moved(xy, crs, photo.crs)
-                    moved[photo.crs] = places, [(np.fmin.reduce(axis), np.fmax.reduce(axis)) for axis in places]
-                _paint(photo, *moved[photo.crs], rgb, covered)
-        except (RasterioError, ProjError) as error:
-            raise InputError(f"{path}: cannot read it as a photo ({one_line(error, 80)}); copy it again") from None
+    for path in photos_over(photos, Box.round(xy), crs):
+        with _opened(path) as photo:
+            if photo.crs not in moved:
+                moved[photo.crs] = _mover(crs, photo.crs)(xy[:, 0], xy[:, 1])
+            _paint(photo, moved[photo.crs], rgb, covered)
     return rgb, covered
 
 
-def _moved(xy: np.ndarray, source: Any, target: Any) -> tuple[np.ndarray, np.ndarray]:
+def photos_over(photos: Sequence[Path], box: Box, crs: Any) -> list[Path]:
+    """Return the photos that may show some of a box. A photo that cannot be used is refused, wherever it lies."""
+    found, moved = [], {}
+    lattice = np.meshgrid(np.linspace(box.west, box.east, 9), np.linspace(box.south, box.north, 9))
+    for path in photos:
+        check_readable(path)
+        own, bounds = _outline(path, tuple((other, other.stat().st_mtime_ns) for other in sources(path)))
+        if own not in moved:
+            with naming(path):
+                moved[own] = Box.round(np.column_stack(_mover(crs, own)(*(axis.ravel() for axis in lattice))))
+        if moved[own].meets(bounds):
+            found.append(path)
+    return found
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            photo = rasterio.open(path)
+        with photo, naming(path):
+            yield photo
+    except RasterioError as error:
+        raise InputError(f"{path}: cannot read it as a photo ({one_line(error, 80)}); copy it again") from None
+
+
+@lru_cache(maxsize=1 << 16)  # a survey asks about every photo for every part of every tile
+def _outline(path: Path, stamps: tuple) -> tuple[Any, Box]:
+    with _opened(path) as photo:
+        if photo.transform.is_identity and (beside := sources(path)[1:]):
+            raise InputError(f"{beside[0].name} does not place it; save that as six numbers in plain ASCII")
+        if photo.transform.is_identity:
+            raise InputError("it is not georeferenced; use a GeoTIFF, or put its world file beside it")
+        _bands(photo)
+        corners = np.array([(x, y, 1) for x in (0, photo.width) for y in (0, photo.height)])
+        return photo.crs, Box.round(corners @ np.reshape(photo.transform, (3, 3)).T)
+
+
+def _mover(source: Any, target: Any) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
     systems = [parse_crs(crs).to_2d() for crs in (source, target) if crs]
     if len(systems) < 2 or not all(crs.is_projected or crs.is_geographic for crs in systems):
-        return xy[:, 0], xy[:, 1]
-    return Transformer.from_crs(systems[0], systems[1], always_xy=True).transform(xy[:, 0], xy[:, 1])
+        return lambda x, y: (x, y)
+    try:
+        return Transformer.from_crs(systems[0], systems[1], always_xy=True).transform
+    except ProjError as error:
+        raise InputError(f"its CRS cannot be reached from the points' ({one_line(error, 80)}); reproject it") from None
 
 
 def _bands(photo: Any) -> list[int]:
@@ -70,12 +104,9 @@ def _white(photo: Any, bands: list[int]) -> float:
     return next((2**bits - 1 for bits in _DEPTHS if top < 2**bits), float(top))
 
 
-def _paint(photo: Any, places: tuple, spans: list[tuple], rgb: np.ndarray, covered: np.ndarray) -> None:
+def _paint(photo: Any, places: tuple, rgb: np.ndarray, covered: np.ndarray) -> None:
     """Fill the points that are not yet covered, from the windows that hold any."""
     inverse, bands = np.reshape(~photo.transform, (3, 3))[:2], _bands(photo)
-    corners = np.array([inverse @ (x, y, 1) for x in spans[0] for y in spans[1]])
-    if (corners < 0).all(0).any() or (corners >= (photo.width, photo.height)).all(0).any():
-        return
     columns, rows = (a * places[0] + b * places[1] + c for a, b, c in inverse)
     points = np.flatnonzero(~covered & (columns >= 0) & (columns < photo.width) & (rows >= 0) & (rows < photo.height))
     columns, rows, white = columns[points].astype(np.int64), rows[points].astype(np.int64), _white(photo, bands)

@@ -15,6 +15,7 @@ from common.errors import InputError, one_line
 from common.io.fields import COLOR_NAMES, color_fields, decode_colors, named
 
 _NOTES = (b"comment", b"obj_info")
+_NOTE = b"comment pointcolor: "
 _TEXT_ROWS = 1 << 16  # rewritten at a time
 
 
@@ -156,10 +157,12 @@ def _storable(name: str, values: np.ndarray) -> np.ndarray:
     raise InputError(f"PLY cannot hold the attribute {name!r}; give it one number a point and a plain one-word name")
 
 
-def write(file: BinaryIO, cloud: Cloud, text: bool = False) -> None:
+def write(file: BinaryIO, cloud: Cloud, text: bool = False, note: str = "") -> None:
     source = cloud.source
     if not isinstance(source, _Source) or len(source.records) != len(cloud):  # faces would point at other points
         source = _Source(PlyData([PlyElement("vertex", [], 0)], text, "<"))
+    notes = [line for line in source.notes if not (note and line.startswith(_NOTE))]
+    notes += [_NOTE + note.encode()] * bool(note)
     layout, fields = source.layout, _fields(cloud, source)
     properties = [
         layout["vertex"].ply_property(name) if values is None else PlyProperty(name, values.dtype.str[1:])
@@ -169,7 +172,7 @@ def write(file: BinaryIO, cloud: Cloud, text: bool = False) -> None:
     whole = PlyData([vertex if one.name == "vertex" else one for one in layout], layout.text, layout.byte_order)
     body = io.BytesIO() if source.rest is None or text > layout.text else file
     if body is file:
-        _write_header(file, whole, source.notes)
+        _write_header(file, whole, notes)
     if layout.text and source.rest is not None:
         _write_rows(body, fields, source, len(cloud))
     else:
@@ -183,7 +186,7 @@ def write(file: BinaryIO, cloud: Cloud, text: bool = False) -> None:
         if source.rest is not None:
             whole = PlyData.read(io.BytesIO(whole.header.encode() + b"\n" + body.getvalue()))
         whole.text |= text
-        _write_header(file, whole, source.notes)
+        _write_header(file, whole, notes)
         for element in whole:
             element._write(file, whole.text, whole.byte_order)
 

@@ -15,6 +15,7 @@ from common.errors import InputError
 
 OPERATIONS = (
     "ball_query",
+    "bilinear",
     "conv",
     "describe",
     "farthest_points",
@@ -24,6 +25,7 @@ OPERATIONS = (
     "neighbor_table",
     "point_mlp",
     "put_voxels",
+    "rasterize",
     "recenter",
     "ridge_field",
     "splat",

@@ -30,6 +30,10 @@ def check_outputs(inputs: Sequence[Path], output: Path, preview: Path | None) ->
     """Do `check_paths` for a command that writes a cloud and perhaps a picture."""
     check_paths(inputs, [output, *filter(None, [preview])])
     check_writable(output)
+    check_preview(preview)
+
+
+def check_preview(preview: Path | None) -> None:
     if preview and preview.suffix.lower() != ".png":
         raise InputError(f"{preview}: the preview is a PNG picture; end its name in .png")
 

@@ -1,0 +1,108 @@
+"""Read a survey's file a part at a time, and write it again with colors. Only LAS and LAZ need not fit in memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import laspy
+import numpy as np
+
+from common import lidar
+from common.box import Box
+from common.cloud import MAX_POINTS, Cloud
+from common.errors import InputError, naming
+from common.io import formats, las
+from common.io.atomic import atomic_output
+from common.io.fields import COLOR_NAMES
+from common.io.las_crs import read_crs
+
+PART = 1_000_000  # points
+
+
+class Stream:
+    """A cloud that is already in memory."""
+
+    was_copc = False
+
+    def __init__(self, cloud: Cloud, name: object) -> None:
+        self._cloud, self.name, self.count, self.crs = cloud, name, len(cloud), cloud.crs
+        self._check_size()
+
+    def _check_size(self) -> None:
+        if self.count > MAX_POINTS:
+            raise InputError(f"{self.name}: its {self.count:,} points are over the limit of {MAX_POINTS:,}; split it")
+
+    def parts(self, colors: bool, copy: IO[bytes] | None = None) -> Iterator[Cloud]:
+        """Yield the points in order, with `lidar.ATTRIBUTES`, and with their colors if asked and not all zero.
+
+        `copy` is a scratch file that `recolor` will be given too.
+        """
+        xyz, rgb, attributes = self._cloud.xyz, self._cloud.rgb, lidar.attributes_of(self._cloud.attributes)
+        for rows in (slice(first, first + PART) for first in range(0, self.count, PART)):
+            shown = rgb[rows] if colors and rgb is not None and rgb[rows].any() else None
+            yield Cloud(xyz[rows], shown, {name: values[rows] for name, values in attributes.items()})
+
+    def recolor(self, output: Path, rgb: np.ndarray, note: str, copy: IO[bytes]) -> None:
+        """Write all that was read, with (N, 3) uint16 colors and a note of where they came from."""
+        formats.write(output, self._cloud.with_rgb(rgb), note=note)
+
+
+class LasStream(Stream):
+    """A LAS or LAZ file, of which only the header is held."""
+
+    def __init__(self, path: Path) -> None:
+        formats.check_readable(path)
+        with las.reading(path) as reader:
+            self.path, self.name, self._header = path, path, reader.header
+            self.count, self.crs = reader.header.point_count, read_crs(reader.header)
+            self.corners = np.array([reader.header.mins, reader.header.maxs])
+            self.box = Box.round(self.corners)
+            self.was_copc = any(record.user_id == "copc" for record in reader.header.vlrs)
+        if not self.count:
+            raise formats.pointless(path)
+        self._check_size()
+
+    def _records(self) -> Iterator[laspy.ScaleAwarePointRecord]:
+        with las.reading(self.path) as reader:
+            for first in range(0, self.count, PART):
+                if len(points := reader.read_points(PART)) != min(PART, self.count - first):
+                    raise InputError("it changed while it was being read; wait until it is whole")
+                yield points
+
+    def parts(self, colors: bool, copy: IO[bytes] | None = None) -> Iterator[Cloud]:
+        colors, brightest = colors and "red" in self._header.point_format.standard_dimension_names, 0
+        for points in self._records():
+            if copy:
+                copy.write(points.array.data)  # far faster to read back than to decompress again
+            xyz, rgb = np.empty((len(points), 3)), None
+            for axis, name in enumerate("XYZ"):
+                np.add(points.array[name] * points.scales[axis], points.offsets[axis], out=xyz[:, axis])
+            if colors and (top := max(int(points.array[name].max()) for name in COLOR_NAMES)):
+                brightest = max(brightest, top)  # many files keep 8-bit colors in their 16 bits
+                rgb = np.stack([points.array[name] for name in COLOR_NAMES], 1)
+                rgb = rgb.astype(np.uint8) if brightest < 256 else rgb
+            fields: dict[str, Any] = {name: points[name] for name in (*lidar.ATTRIBUTES, "withheld")}
+            yield Cloud(xyz, rgb, lidar.attributes_of(fields))
+
+    def recolor(self, output: Path, rgb: np.ndarray, note: str, copy: IO[bytes]) -> None:
+        kind = self._header.point_format.dtype()
+
+        def colored() -> Iterator[laspy.PackedPointRecord]:
+            copy.seek(0)
+            for first in range(0, self.count, PART):
+                points = las.copied(np.frombuffer(copy.read(PART * kind.itemsize), kind), header)
+                for name, channel in zip(COLOR_NAMES, rgb[first : first + PART].T, strict=True):
+                    points.array[name] = channel
+                yield points
+
+        with naming(self.path):
+            header, waveforms = las.writable(self._header, True), las.trailing_waveforms(self.path, self._header)
+        with atomic_output(output) as file:
+            las.write_parts(file, header, colored(), waveforms, output.suffix.lower() == ".laz", note)
+
+
+def open_stream(path: Path, colors: bool = True, whole: bool = False) -> Stream:
+    """Open any cloud. Without `colors` its own are never read; with `whole`, it can be written in any format."""
+    if formats.is_survey(path) and not whole:
+        return LasStream(path)
+    return Stream(formats.read(path, colors=colors), path)

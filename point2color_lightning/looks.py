@@ -1,0 +1,50 @@
+"""A photo's brightness and tint, kept apart from the ground that it shows."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, cross_entropy
+
+from point2color_lightning.terrain import MAPS
+
+_WIDTH = 32
+
+
+class Looks(nn.Module):
+    """One affine map of RGB for each survey in training, and a judge of which survey some ground resembles.
+
+    A network that guessed the look from each spot would paint one scene in patches of several photos.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__()
+        self.names = list(names)
+        self.changes = nn.Parameter(torch.zeros(len(names), 4, 3))
+        self.judge = nn.Sequential(nn.Conv2d(MAPS, _WIDTH, 2, 2), nn.ReLU(), nn.Conv2d(_WIDTH, _WIDTH, 2, 2), nn.ReLU())
+        self.verdict = nn.Sequential(nn.Linear(_WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, len(names)))
+        self.blend = nn.Buffer(torch.full([len(names)], 1 / len(names)))
+        self.fixed = nn.Buffer(torch.zeros(()))  # 1 once the network has learned other colors under this blend
+
+    def labels(self, ids: Sequence[str]) -> Tensor:
+        """Return the look whose folder each sample's file lies in, or -1."""
+        folders = (name.split("/")[:-1] for name in ids)
+        found = [next((at for at, look in enumerate(self.names) if look in own), -1) for own in folders]
+        return torch.tensor(found, device=self.blend.device)
+
+    def resemblance(self, maps: Tensor) -> Tensor:
+        """Return (B, K) logits."""
+        filled = avg_pool2d(maps[:, :1], 4)
+        return self.verdict((self.judge(maps) * filled).sum((2, 3)) / filled.sum((2, 3)).clamp(min=1e-3)).float()
+
+    def loss(self, maps: Tensor, ids: Sequence[str]) -> Tensor:
+        return cross_entropy(self.resemblance(maps), self.labels(ids), ignore_index=-1, reduction="sum") / len(ids)
+
+    def forward(self, ids: Sequence[str]) -> Tensor:
+        """Return (B, 4, 3) maps of [r, g, b, 1]: in training each sample's own, if it has one, and else the blend."""
+        blends = self.blend.expand(len(ids), -1)
+        if self.training:
+            labels = self.labels(ids)
+            blends = torch.cat([torch.eye(len(self.names)).to(blends), self.blend[None]])[labels]
+            self.fixed.copy_((labels < 0).any() | self.fixed.bool())
+        return torch.eye(4, 3).to(blends) + torch.tensordot(blends, self.changes, 1)

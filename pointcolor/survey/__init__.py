@@ -1,0 +1,1 @@
+"""Colorizing files: one, or a whole survey's folder."""

@@ -1,0 +1,85 @@
+"""Gather files' points, in meters, for a model to read."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from common import lidar
+from common.cloud import Cloud, stored_colors
+from common.errors import InputError, naming
+from common.io.streams import Stream, open_stream
+from common.ops.backends import use_backend
+from common.spool import CONTEXT, Spool
+from common.units import Frame, assumed_units, frame
+from pointcolor.survey.settings import Placing
+
+_SAMPLED_FILES, _SAMPLED_POINTS = 12, 20_000_000
+_Stream = TypeVar("_Stream", bound=Stream)
+
+
+class Ground:
+    """Points in one CRS, and a tally of their intensities."""
+
+    def __init__(self, placing: Placing, backend: str, scratch: IO[bytes] | None = None) -> None:
+        self.placing, self.spool, self.tally = placing, Spool(scratch), lidar.tally({})
+        self._backend = backend
+        self.assumed, self.wanted = "", 0  # the units, if nothing states them; the points that are not mere context
+        self._frame: Frame | None = None
+
+    def add(self, part: Cloud, rows: Any = CONTEXT, colored: bool = False, counted: bool = True) -> None:
+        """Take the points that have a position, and if `colored` their colors. Each of `rows` may be CONTEXT."""
+        rows = np.broadcast_to(rows, len(part))
+        if not np.isfinite(part.xyz.sum()):
+            part, rows = part.finite(), rows[np.isfinite(part.xyz).all(1)]
+        if not len(part):
+            return
+        if self._frame is None:
+            self.assumed = "" if any(self.placing) else assumed_units(part.xyz)
+            self._frame = frame(part.xyz, *self.placing)
+        rgb = stored_colors(part.rgb) if colored and part.rgb is not None else 0
+        with use_backend(self._backend):
+            self.spool.add(self._frame(part.xyz), part.attributes, rows, rgb)
+        self.wanted += int(np.count_nonzero(rows != CONTEXT))
+        if counted:
+            self.tally += lidar.tally(part.attributes)
+
+    @property
+    def scale(self) -> float:
+        return lidar.intensity_scale(self.tally)
+
+    def add_example(self, part: Cloud) -> None:
+        """Take true colors to learn from. Pure black is what a photo's edge leaves, and noise shows no surface."""
+        known = np.zeros(len(part), bool) if part.rgb is None else part.rgb @ np.ones(3, np.float32) > 0
+        known &= ~lidar.is_noise(part.attributes.get("classification", np.uint8(0)))
+        self.add(part, np.where(known, 0, CONTEXT), colored=True)
+
+
+def examples(
+    like: Sequence[Cloud | Path],
+    backend: str,
+    scratch: Callable[[], IO[bytes]],
+    beside: Stream | None = None,
+    given: Placing = Placing(),  # noqa: B008
+) -> list[Ground]:
+    """Read a sample of colored clouds. Those in the CRS of `beside`, or in none, are placed as it is."""
+    grounds = []
+    for stream in spread([Stream(one, "an example") if isinstance(one, Cloud) else open_stream(one) for one in like]):
+        placing = given.of(beside) if beside and stream.crs in (None, beside.crs) else Placing(stream.crs)
+        grounds.append(Ground(placing, backend, scratch()))
+        for part in stream.parts(colors=True):
+            with naming(stream.name):
+                grounds[-1].add_example(part)
+        if not grounds[-1].wanted:
+            raise InputError(f"{stream.name}: it has no colors to learn from; give only colored tiles as examples")
+    return grounds
+
+
+def spread(streams: Sequence[_Stream]) -> list[_Stream]:
+    """Return as many files as can be read in a few seconds, evenly spread through the list, and at least one."""
+    for count in range(min(len(streams), _SAMPLED_FILES), 0, -1):
+        chosen = [streams[(2 * index + 1) * len(streams) // (2 * count)] for index in range(count)]
+        if count == 1 or sum(stream.count for stream in chosen) <= _SAMPLED_POINTS:
+            return chosen
+    return []

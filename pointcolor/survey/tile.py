@@ -1,0 +1,103 @@
+"""Color one file: from photos where they cover it, and by the model elsewhere."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+
+from common.cloud import Cloud, stored_colors
+from common.errors import InputError, naming
+from common.io.streams import Stream
+from common.units import DEGREES
+from pointcolor.survey.settings import Settings
+
+if TYPE_CHECKING:  # these import PyTorch, which a tile that photos cover does not need
+    from pointcolor.survey.ground import Ground
+    from pointcolor.survey.look import Look
+
+Show = Callable[[str, float], None]  # what is being done, and the share of it that is finished
+_ASSUMED = {"m": "meters", DEGREES: "degrees, with heights in meters"}
+
+
+@contextmanager
+def scratch(near: Path) -> Iterator[IO[bytes]]:
+    """Yield a nameless file on the disk that a path is on: the system's own folder for them may be in memory."""
+    folder = next(parent for parent in near.resolve().parents if parent.exists())
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{near}: cannot write it ({error.strerror or error}); choose another place") from None
+
+
+class Tile:
+    """Call `photograph`, then `guess` if there are `gaps`, then `write`, all inside a `with` block."""
+
+    def __init__(self, stream: Stream, output: Path, settings: Settings, show: Show) -> None:
+        self.stream, self.output, self.settings, self.show = stream, output, settings, show
+        self.placing, self.remarks = settings.placing.of(stream), list[str]()
+        self.rgb, self.covered = np.zeros((stream.count, 3), np.uint16), np.zeros(stream.count, bool)
+        self._stack, self._copied = ExitStack(), False
+
+    def __enter__(self) -> "Tile":
+        self._copy = self._stack.enter_context(scratch(self.output))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.__exit__(*error)  # type: ignore[arg-type]
+
+    @property
+    def gaps(self) -> int:
+        return self.stream.count - int(np.count_nonzero(self.covered))
+
+    def _parts(self) -> Iterator[tuple[slice, Cloud]]:
+        first = 0
+        for part in self.stream.parts(not self.settings.recolor, None if self._copied else self._copy):
+            if part.rgb is not None:
+                raise InputError(f"{self.stream.name}: it already has colors; add --recolor to replace them")
+            yield slice(first, first := first + len(part)), part
+            self.show("Reading", first / self.stream.count)
+        self._copied = True
+
+    def photograph(self) -> None:
+        if self.settings.photos:
+            from common.io.photos import photo_colors
+
+            for rows, part in self._parts():
+                rgb, self.covered[rows] = photo_colors(self.settings.photos, part.xyz[:, :2], self.placing.crs)
+                self.rgb[rows] = stored_colors(rgb, np.uint16)
+
+    def guess(self, look: Callable[["Ground"], "Look"], context: Iterable[Cloud] = (), twice: bool = False) -> None:
+        """Color the gaps. `context` is other files' points nearby; with `twice`, some may repeat this file's."""
+        from pointcolor.survey.ground import CONTEXT, Ground
+
+        ground = Ground(self.placing, self.settings.backend, self._stack.enter_context(scratch(self.output)))
+        for rows, part in self._parts():
+            with naming(self.stream.name):
+                ground.add(part, np.where(self.covered[rows], CONTEXT, np.arange(rows.start, rows.stop)))
+        if not ground.wanted and not self.covered.any():
+            raise InputError(f"{self.stream.name}: no point has a finite position; export it again")
+        for part in context:
+            ground.add(part, counted=False)
+        if ground.assumed:
+            self.remarks.append(
+                f"No CRS is stated, so the units were taken as {_ASSUMED[ground.assumed]}; --units overrides that."
+            )
+        chosen = look(ground)
+        with naming(self.stream.name):
+            for places, colors, done in chosen.paint(ground, twice):
+                self.rgb[places] = stored_colors(colors, np.uint16)
+                self.show("Coloring", done)
+
+    def write(self) -> None:
+        gaps, count = self.gaps, self.stream.count
+        note = "colors are predicted, not measured"
+        if gaps < count:
+            note = f"colors are from aerial photos at {count - gaps} points, and predicted at {gaps}"
+        if self.stream.was_copc:
+            self.remarks.append("COPC is written without its index, which the new colors would make stale.")
+        self.show("Writing", 0)
+        self.stream.recolor(self.output, self.rgb, note, self._copy)
