@@ -74,7 +74,9 @@ def make_batch(
     present = [column is not None for column in columns]
     stacked = None
     if any(present):
-        stacked = torch.stack([torch.zeros(len(xyz), device=device) if c is None else c.float() for c in columns]).T
+        stacked = torch.empty(len(columns), len(xyz), device=device).T  # each column lies together
+        for index, column in enumerate(columns):
+            stacked[:, index] = 0 if column is None else column
     return Batch(
         xyz=recenter(xyz, tuple(center.tolist())),
         samples=torch.tensor([0, len(xyz)], device=device),

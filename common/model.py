@@ -25,7 +25,7 @@ class Model(nn.Module):
 
     @property
     def reach(self) -> int:
-        """How many voxels away, along any axis, the input can change a point's color."""
+        """How many voxels away, along any axis, the input can visibly change a point's color."""
         raise NotImplementedError
 
     def settled(self, ground: Iterable[Batch]) -> "Model":

@@ -78,7 +78,7 @@ def _projecting(near: np.ndarray, degrees: Callable[..., tuple[np.ndarray, np.nd
     from pyproj import Proj
 
     longitude, latitude = degrees(*near[np.argpartition(near[:, 1], len(near) // 2)[len(near) // 2], :2])
-    project = Proj(proj="sterea", lon_0=round(longitude % 360), lat_0=np.clip(round(latitude), -90, 90), ellps="WGS84")
+    project = Proj(proj="sterea", lon_0=np.rint(longitude % 360), lat_0=np.rint(latitude).clip(-90, 90), ellps="WGS84")
 
     def convert(xyz: np.ndarray) -> np.ndarray:
         longitudes, latitudes = degrees(xyz[:, 0], xyz[:, 1])

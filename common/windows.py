@@ -10,8 +10,9 @@ from torch import Tensor
 from common.batch import UNGUIDED_RATIO, Batch, attribute_columns, exact_positions
 from common.box import Box
 from common.model import Model
+from common.ops.take_rows import take_rows
 from common.patches import SURVEY_SPACING, lottery
-from common.spool import BLOCK, CONTEXT, Spool
+from common.spool import BLOCK, Records, Spool
 
 WINDOW_POINTS = 3_000_000  # with its context
 WINDOW_SIDES = 4, 20  # blocks: the widest that is never split, and the widest of all
@@ -59,11 +60,11 @@ def paint(
         records = spool.take(core.grown(margin))
         records = _distinct(records) if twice else records
         ends = (np.nextafter((end + 1) * BLOCK, -np.inf) for end in core[2:])
-        scored = Box(core.west * BLOCK, core.south * BLOCK, *ends).holds(records["xyz"]) & (records["row"] != CONTEXT)
-        rows, places = records["row"][scored], torch.from_numpy(np.flatnonzero(scored)).to(device)
+        scored = Box(core.west * BLOCK, core.south * BLOCK, *ends).holds(records.xyz) & records.wanted
+        rows, places = records.fields["row"][scored], torch.from_numpy(np.flatnonzero(scored)).to(device)
         batch = spool.batch(records, scored, scale, device)
         del records
-        colors = predict(batch).index_select(0, places).float().clamp_(0, 1).cpu().numpy()
+        colors = take_rows(predict(batch).float(), places).clamp_(0, 1).cpu().numpy()
         del batch
         yield rows, colors, done / len(cores)
 
@@ -77,14 +78,14 @@ def samples(spool: Spool, scale: float, device: torch.device) -> Iterator[Batch]
         if taken > WINDOW_POINTS or (taken and sizes[chosen] < _SAMPLE_LEAST):
             return
         records = spool.take(Box(*squares[chosen], *squares[chosen] + _SAMPLE_SIDE - 1))
-        taken += len(records)
-        yield spool.batch(records, np.zeros(len(records), bool), scale, device)
+        taken += len(records.xyz)
+        yield spool.batch(records, np.zeros(len(records.xyz), bool), scale, device)
 
 
-def _distinct(records: np.ndarray) -> np.ndarray:
-    kept = records["row"] != CONTEXT
-    kept[np.unique(lottery(records["xyz"] / SURVEY_SPACING), return_index=True)[1]] = True
-    return records.compress(kept)
+def _distinct(records: Records) -> Records:
+    kept = records.wanted
+    kept[np.unique(lottery(records.xyz / SURVEY_SPACING), return_index=True)[1]] = True
+    return records.at(np.flatnonzero(kept))
 
 
 def predict_columns(model: Model, batch: Batch) -> Tensor:

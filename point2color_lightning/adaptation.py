@@ -14,11 +14,11 @@ from common.cloud import unit_colors
 from common.model import Model
 from common.optimizers import linear_schedule, make_optimizer
 from common.patches import SURVEY_SPACING, Patching
-from common.spool import BLOCK, CONTEXT, Spool
+from common.spool import BLOCK, Spool
 from common.windows import samples
 from point2color_lightning.losses import point_l1
 
-STEPS = 240
+STEPS = 200
 LR = 1e-3
 _PATCHES = 4  # in a batch
 _SHOWINGS = 40  # of the same ground, at most: a small example must not be memorized
@@ -43,7 +43,7 @@ def adapt(model: Model, examples: Sequence[Example], device: torch.device, progr
         for step in range(steps):
             if step % _REUSE == 0 and cut < _CUT_POINTS:
                 chosen = (places[index] for index in random.integers(len(places), size=_PATCHES))
-                pool.append(collate([_patch(*place, patching, random, device) for place in chosen]))
+                pool.append(collate([_patch(one, block, patching, random, device) for one, block in chosen]))
                 cut += len(pool[-1].xyz)
                 while len(pool) > _REUSE and sum(len(batch.xyz) for batch in pool) > _POOL_POINTS:
                     pool.popleft()
@@ -68,16 +68,16 @@ def _patch(
     """Cut a patch that holds some of a block's colored points."""
     spool, scale = example
     own = spool.take(Box(*block, *block))
-    center = random.choice(own["xyz"][own["row"] != CONTEXT])[:2] + random.uniform(-0.4, 0.4, 2) * patching.side
+    center = random.choice(own.xyz[own.wanted])[:2] + random.uniform(-0.4, 0.4, 2) * patching.side
     box = Box(*center, *center).grown(patching.context / 2)
     records = spool.take(Box(*np.floor(np.array(box) / BLOCK)))
-    rows = np.flatnonzero(box.holds(records["xyz"]))
+    rows = np.flatnonzero(box.holds(records.xyz))
     if len(rows) > (most := int(_DENSEST * box.area)):
         rows = np.sort(random.choice(rows, most, replace=False))
     if patching.points:
-        rows = rows[patching.draw(records["xyz"] / SURVEY_SPACING, rows, random)]
-    records = records.take(rows)
-    scored = (records["row"] != CONTEXT) & Box(*center, *center).grown(patching.side / 2).holds(records["xyz"])
+        rows = rows[patching.draw(records.xyz / SURVEY_SPACING, rows, random)]
+    records = records.at(rows)
+    scored = records.wanted & Box(*center, *center).grown(patching.side / 2).holds(records.xyz)
     scored &= random.random(len(rows), np.float32) * scored.sum() < _SCORED
-    rgb = torch.from_numpy(unit_colors(records["rgb"])).to(device)
+    rgb = torch.from_numpy(unit_colors(records.fields["rgb"])).to(device)
     return spool.batch(records, scored, scale, device)._replace(rgb=rgb)

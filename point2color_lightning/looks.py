@@ -1,4 +1,4 @@
-"""A photo's brightness and tint, kept apart from the ground that it shows."""
+"""A photo's brightness, tint and offset, kept apart from the ground that it shows."""
 
 from collections.abc import Sequence
 
@@ -8,19 +8,22 @@ from torch.nn.functional import avg_pool2d, cross_entropy
 
 from point2color_lightning.terrain import MAPS
 
+_MAX_SHIFT = 2  # meters
 _WIDTH = 32
 
 
 class Looks(nn.Module):
-    """One affine map of RGB for each survey in training, and a judge of which survey some ground resembles.
+    """An affine map of RGB and a shift for each survey in training, and a judge of which one some ground resembles.
 
-    A network that guessed the look from each spot would paint one scene in patches of several photos.
+    A network that guessed the look from each spot would paint one scene in patches of several photos. One that had
+    to bear with photos a meter or two off their points would blur every edge.
     """
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
         self.names = list(names)
         self.changes = nn.Parameter(torch.zeros(len(names), 4, 3))
+        self.shifts = nn.Parameter(torch.zeros(len(names), 2))
         self.judge = nn.Sequential(nn.Conv2d(MAPS, _WIDTH, 2, 2), nn.ReLU(), nn.Conv2d(_WIDTH, _WIDTH, 2, 2), nn.ReLU())
         self.verdict = nn.Sequential(nn.Linear(_WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, len(names)))
         self.blend = nn.Buffer(torch.full([len(names)], 1 / len(names)))
@@ -40,11 +43,13 @@ class Looks(nn.Module):
     def loss(self, maps: Tensor, ids: Sequence[str]) -> Tensor:
         return cross_entropy(self.resemblance(maps), self.labels(ids), ignore_index=-1, reduction="sum") / len(ids)
 
-    def forward(self, ids: Sequence[str]) -> Tensor:
-        """Return (B, 4, 3) maps of [r, g, b, 1]: in training each sample's own, if it has one, and else the blend."""
+    def forward(self, ids: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """Return (B, 4, 3) maps of [r, g, b, 1] and (B, 2) shifts: the blend's, or in training a sample's own."""
         blends = self.blend.expand(len(ids), -1)
         if self.training:
             labels = self.labels(ids)
             blends = torch.cat([torch.eye(len(self.names)).to(blends), self.blend[None]])[labels]
             self.fixed.copy_((labels < 0).any() | self.fixed.bool())
-        return torch.eye(4, 3).to(blends) + torch.tensordot(blends, self.changes, 1)
+        return torch.eye(4, 3).to(blends) + torch.tensordot(blends, self.changes, 1), blends @ (
+            self.shifts * 2
+        ).tanh() * _MAX_SHIFT

@@ -1,6 +1,8 @@
 """A survey as maps: heights, slopes, shade, intensity and foliage on a grid of square meters. z is up."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -14,21 +16,32 @@ from common.ops.take_rows import take_rows
 from common.patches import SURVEY_SPACING
 
 MAPS, TRAITS = 26, 6  # channels of a cell, and of a point
-REACH = 34  # meters: how far off a point can change a cell's maps
 _COARSE = 4  # cells along a coarse cell
 _GROUND_RADIUS = 3  # coarse cells: anything narrower than twice this stands on the ground
 _STRAY_RADIUS, _STRAY_RANK = 2, 3  # a stray is far past the third most extreme of the coarse cells round it
 _STRAY_BELOW, _STRAY_ABOVE = 8.0, 30.0  # meters
 _SUN = (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1)  # rows and columns toward the east, round by south to the west
 _SHADE_STEPS = 1, 2, 3, 5, 7, 10, 14, 19
+_MARGIN = 8  # empty meters round the points, so that it hardly matters where a window's raster ends
 _NUDGE = 0.0005  # meters: coordinates come in round numbers, which must not lie on a cell's edge
+_STANDING = 1.0  # a squashed height, about 4 m: past it, a thing's edges are not those of its height
 _CROWN = 0.7  # the share of a tree's points that are not last returns
+
+
+class Guides(NamedTuple):
+    """What colors should change with: height, intensity, foliage and roughness."""
+
+    values: Tensor  # (B, 4, H, W): each cell's means
+    variances: Tensor  # (B, 4, H, W): among its points
+    weight: Tensor  # (B, H, W): 1 where points are near, else 0
+    traits: Tensor  # (B, H, W, TRAITS): those of a usual point
 
 
 class Terrain(NamedTuple):
     """B rasters of H by W cells, and where the N scored points lie on them."""
 
     maps: Tensor  # (B, MAPS, H, W)
+    guides: Guides
     rows: Tensor  # (N,) int64: in the batch
     place: Tensor  # (N, 3): meters from its raster's corner, and height
     traits: Tensor  # (N, TRAITS): what sets a point apart from the others in its cell
@@ -44,23 +57,24 @@ def terrain(batch: Batch, multiple: int, anchored: bool) -> Terrain:
     if ((raster.low < floor) | (raster.high > ceiling)).any():
         stray = (z < floor.take(cell.long())) | (z > ceiling.take(cell.long()))
         raster = rasterize(place, context.masked_fill(stray, -1), values, shape)
-    (maps, levels), rows = _maps(raster), batch.scored.nonzero()[:, 0]
+    (maps, levels, guides), rows = _maps(raster), batch.scored.nonzero()[:, 0]
     if len(rows) < len(place):
         place, cell, values = take_rows(place, rows), take_rows(cell, rows), values.index_select(1, rows)
     top, ground, brightness = (level.flatten().index_select(0, cell) for level in levels)
-    traits = [
-        _height(top - place[:, 2]),
-        _height(place[:, 2] - ground),
-        values[0],
-        values[0] - brightness,
-        values[2],
-        values[4],
-    ]
-    return Terrain(maps, rows, place, torch.stack(traits).T)
+    return Terrain(maps, guides, rows, place, _traits(place[:, 2], values, top, ground, brightness).T)
+
+
+def _traits(z: Tensor, values: Tensor, top: Tensor, ground: Tensor, brightness: Tensor) -> Tensor:
+    return torch.stack([_height(top - z), _height(z - ground), values[0], values[0] - brightness, values[2], values[4]])
+
+
+def own_guides(traits: Tensor) -> Tensor:
+    """Return (N, 2): the first two guides of single points."""
+    return traits[:, 1:3].clamp(max=traits.new_tensor([_STANDING, torch.inf]))
 
 
 def _placed(batch: Batch, multiple: int, anchored: bool) -> tuple[Tensor, Tensor, tuple[int, int, int]]:
-    grid, counts, parts, sides = batch.grid, batch.samples.diff().tolist(), [], []
+    grid, counts, place, sides = batch.grid, batch.samples.diff().tolist(), torch.empty_like(batch.xyz), []
     for sample, xyz in enumerate(batch.xyz.split(counts)):
         meters = SURVEY_SPACING / float(batch.spacing[sample])
         low, high = torch.stack([torch.stack(column.aminmax()) for column in xyz.T[:2]], 1).double() * meters
@@ -70,13 +84,14 @@ def _placed(batch: Batch, multiple: int, anchored: bool) -> tuple[Tensor, Tensor
             point = grid.members.order[slot]
             voxels = grid.coords[grid.members.parent[point]].double() + 0.5 + grid.members.offset[slot]
             zero = ((voxels - batch.xyz[point] / size) * 2).round()[:2] / 2 * size * meters + _NUDGE
-            corner = ((low + zero - _NUDGE / 2) / multiple).floor() * multiple - zero
-        parts.append(torch.add(pad(-corner, (0, 1)).float(), xyz, alpha=meters))
+            corner, high = ((low + zero - _MARGIN) / multiple).floor() * multiple - zero, high + _MARGIN
+        torch.add(pad(-corner, (0, 1)).float(), xyz, alpha=meters, out=place.split(counts)[sample])
         sides.append(high - corner + _NUDGE)
     width, height = (math.ceil(side / multiple) * multiple for side in torch.stack(sides).amax(0).tolist())
-    cells = [part[:, 0].int().add_(part[:, 1].int(), alpha=width) for part in parts]
-    cell = torch.cat([cell + sample * height * width for sample, cell in enumerate(cells)])
-    return torch.cat(parts), cell, (len(counts), height, width)
+    cell = place[:, 0].int().add_(place[:, 1].int(), alpha=width)
+    for sample, own in enumerate(cell.split(counts)[1:], 1):
+        own += sample * height * width
+    return place, cell, (len(counts), height, width)
 
 
 def _values(batch: Batch) -> tuple[Tensor, Tensor]:
@@ -87,33 +102,31 @@ def _values(batch: Batch) -> tuple[Tensor, Tensor]:
     if batch.attributes is None:
         return batch.xyz.new_zeros(5, len(batch.xyz)), torch.zeros_like(batch.scored)
     intensity, number, returns, classes = batch.attributes.T.contiguous()
-    intensity = intensity.clamp(0, 2)
+    values, classes = intensity.new_empty(5, len(intensity)), classes.byte()
+    torch.square(torch.clamp(intensity, 0, 2, out=values[0]), out=values[1])
     plant = (classes >= min(lidar.VEGETATION)) & (classes <= max(lidar.VEGETATION))
-    ground, built = classes == lidar.GROUND, classes == lidar.BUILDING
-    foliage = ((number < returns) & ~built).float().masked_fill_(plant, _CROWN)
-    known = (returns > 0) | plant | built
-    return torch.stack([intensity, intensity.square(), foliage, known, ground]), lidar.is_noise(classes)
+    built = classes == lidar.BUILDING
+    values[2], values[3], values[4] = (
+        (number < returns) & ~built,
+        (returns > 0) | plant | built,
+        classes == lidar.GROUND,
+    )
+    values[2].masked_fill_(plant, _CROWN)
+    return values, lidar.is_noise(classes)
 
 
-def _round(raster: Tensor, radius: int, dim: int, fill: float) -> list[Tensor]:
-    """Return a raster shifted by each step within a radius, along its last or next to last axis."""
-    wide = pad(raster, (0, 0) * (-1 - dim) + (radius, radius), value=fill)
-    return [wide.narrow(dim, step, raster.shape[dim]) for step in range(2 * radius + 1)]
-
-
-def _box(raster: Tensor, radius: int) -> Tensor:
+def _square(raster: Tensor, radius: int, combine: Callable[..., Tensor]) -> Tensor:
+    """Combine the cells within a radius of each, along the last two axes."""
     for dim in (-1, -2):
-        first, second, *others = _round(raster, radius, dim, 0)
-        raster = first + second
-        for other in others:
-            raster += other
+        source, raster, side = raster, raster.clone(), raster.shape[dim]
+        for step in range(1, min(radius + 1, side)):
+            for here, there in ((0, step), (step, 0)):
+                own = raster.narrow(dim, here, side - step)
+                combine(own, source.narrow(dim, there, side - step), out=own)
     return raster
 
 
-def _least(raster: Tensor, radius: int) -> Tensor:
-    for dim in (-1, -2):
-        raster = torch.stack(_round(raster, radius, dim, torch.inf)).amin(0)
-    return raster
+box_sum, _least = partial(_square, combine=torch.add), partial(_square, combine=torch.minimum)
 
 
 def _opened(low: Tensor, radius: int) -> Tensor:
@@ -127,11 +140,11 @@ def _coarse(low: Tensor) -> Tensor:
 
 def _usual(low: Tensor) -> Tensor:
     """Return about how low the points round each cell go, or -inf where there are too few to tell."""
-    rows = torch.stack(_round(_coarse(low), _STRAY_RADIUS, -2, torch.inf))
-    near = torch.stack(_round(rows, _STRAY_RADIUS, -1, torch.inf)).flatten(0, 1)
+    side = 2 * _STRAY_RADIUS + 1
+    near = pad(_coarse(low), (_STRAY_RADIUS,) * 4, value=torch.inf).unfold(1, side, 1).unfold(2, side, 1).flatten(3)
     for _ in range(_STRAY_RANK - 1):
-        near.scatter_(0, near.min(0, keepdim=True).indices, torch.inf)
-    return interpolate(near.amin(0).nan_to_num(posinf=-torch.inf)[:, None], scale_factor=_COARSE)[:, 0]
+        near = near.scatter(3, near.min(3, keepdim=True).indices, torch.inf)
+    return interpolate(near.amin(3).nan_to_num(posinf=-torch.inf)[:, None], scale_factor=_COARSE)[:, 0]
 
 
 def _height(meters: Tensor) -> Tensor:
@@ -166,9 +179,9 @@ def _horizons(top: Tensor) -> list[Tensor]:
     return found
 
 
-def _maps(raster: Raster) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
+def _maps(raster: Raster) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor], Guides]:
     """Return the maps, 0 where no point is near; and each cell's top, ground and mean intensity."""
-    count, near = raster.moments[0].float(), _box(raster.moments, 1)
+    count, near = raster.moments[0].float(), box_sum(raster.moments, 1)
     held, filled = count > 0, near[0] > 0
     level, east, north, misfit = _planes(near)
     low = torch.where(held, raster.low, level).masked_fill_(~filled, torch.inf)
@@ -180,14 +193,24 @@ def _maps(raster: Raster) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
     )
     ground = ground / weight.clamp(min=1e-6)
     mean = torch.where(held, (raster.moments[3] / count).float(), level)
-    means = torch.where(held, raster.sums / count, _box(raster.sums, 1) / near[0].float().clamp(min=1))
+    means = torch.where(held, raster.sums / count, box_sum(raster.sums, 1) / near[0].float().clamp(min=1))
     brightness, squared, foliage, foliage_known, bare = means
-    relief = low - _box(low.masked_fill(~filled, 0), 2) / _box(filled.float(), 2)
+    spread = (squared - brightness.square()).clamp(min=0)
+    relief = low - box_sum(low.masked_fill(~filled, 0), 2) / box_sum(filled.float(), 2)
     heights = [top - ground, low - ground, mean - ground, top - low, top - _opened(low, 2), misfit * 20]
     maps = [filled, held, count.clamp(max=12).log1p() * 0.6, (top - ground).clamp(0, 60) / 15]
     maps += [*map(_height, heights), _signed(east * 6), _signed(north * 6), _signed(relief * 20), *_horizons(top)]
-    maps += [_box(brightness, 2) > 0, brightness * 2, (brightness * 20).log1p() * 0.5]
-    maps += [(squared - brightness.square()).clamp(min=0).sqrt() * 4, foliage * 2, foliage_known, bare]
+    maps += [box_sum(brightness, 2) > 0, brightness * 2, (brightness * 20).log1p() * 0.5]
+    maps += [spread.sqrt() * 4, foliage * 2, foliage_known, bare]
     maps += [(near[0].float() / 9).clamp(max=12).log1p() * 0.6]
-    stacked = torch.stack(maps, 1).masked_fill_(~filled[:, None], 0).contiguous(memory_format=torch.channels_last)
-    return stacked, (top.nan_to_num(0, 0, 0), ground, brightness)
+    stacked = top.new_empty(MAPS, *top.shape)
+    for channel, one in zip(stacked, maps, strict=True):
+        torch.where(filled, one, top.new_zeros(()), out=channel)
+    stacked = stacked.flatten(1).T.contiguous().view(*top.shape, MAPS).permute(0, 3, 1, 2)  # channels last
+
+    upper, lower = (_height(end - ground).clamp_(max=_STANDING) for end in (top, low))
+    middle = lower.lerp(upper, ((mean - low) / (top - low + 1e-3)).clamp(0, 1))  # as if each point lay at one end
+    values = torch.stack([middle, brightness, foliage, _height(misfit * 20) / 2], 1).masked_fill_(~filled[:, None], 0)
+    variances = pad(torch.stack([(upper - middle) * (middle - lower), spread], 1).nan_to_num_(), (0, 0, 0, 0, 0, 2))
+    levels = top.nan_to_num(0, 0, 0), ground, brightness
+    return stacked, levels, Guides(values, variances, filled.float(), _traits(mean, means, *levels).movedim(0, -1))

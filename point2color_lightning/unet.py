@@ -1,7 +1,8 @@
 """The default generator: a U-Net on maps of the ground, and a small head on each point."""
 
 import copy
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -16,10 +17,12 @@ from common.model import Model
 from common.ops.bilinear import bilinear
 from common.patches import SURVEY_SPACING, Patching
 from point2color_lightning import terrain
+from point2color_lightning.edges import edge_terms, sharpened
 from point2color_lightning.looks import Looks
 
 _CODE = 16  # channels that the points read
 _GRAY, _CONTRAST = 0.45, 0.25  # colors start near this gray, and move this far for a unit of output
+_BEYOND = 12  # meters past the convolutions' reach. The maps look farther, but hardly move a color from there
 _POINTS_A_PASS = 32_768  # the head's layers then stay in the cache
 
 
@@ -46,6 +49,9 @@ class TerrainUNet(Model):
         depths: Convolutions at each size on the way down. One more follows on the way up.
         turn: In training, flip and swap the maps' axes. Slope and shade keep their compass directions.
         looks: Folders of the training data that each hold one survey. Each gets its own brightness and tint.
+        sharpness: How strongly colors are moved onto the points' edges, outside training. 0 gives the least error.
+        saturation: Multiplies the colors' distance from gray, outside training. An L1 loss dulls them.
+        dropout: The share of channels that training drops wherever a coarser level feeds a finer one.
     """
 
     architecture = "terrain_unet"
@@ -58,11 +64,15 @@ class TerrainUNet(Model):
         depths: Sequence[int] = (0, 2, 2, 3),
         turn: bool = True,
         looks: Sequence[str] = ("all",),
+        sharpness: float = 1.0,
+        saturation: float = 1.0,
+        dropout: float = 0.15,
     ) -> None:
         super().__init__()
         if not 3 <= len(widths) == len(depths) <= 6 or min(widths) < 1 or min(depths) < 0 or not looks:
             raise InputError("the U-Net needs three to six positive widths, a depth of 0 or more for each, and a look")
         self.widths, self.depths, self.turn = widths, depths, turn
+        self.sharpness, self.saturation = sharpness, saturation
         self.recipe = {"guide": False, "attributes": list(ATTRIBUTES)}
         entries = [_conv(terrain.MAPS, widths[0], 3), *(_conv(*pair, 2, 2, 0.7) for pair in pairwise(widths))]
         self.down = nn.ModuleList(
@@ -72,18 +82,19 @@ class TerrainUNet(Model):
         self.narrow = nn.ModuleList(_conv(wide, narrow, 1, gain=0.5) for narrow, wide in pairwise(widths))
         self.up = nn.ModuleList([_conv(widths[0], _CODE, 3, gain=0.5), *map(_Residual, widths[1:-1])])
         self.traits, self.colors = nn.Linear(terrain.TRAITS, _CODE), nn.Linear(_CODE, 3)
-        self.looks = Looks(looks)
+        self.looks, self.dropout = Looks(looks), nn.Dropout2d(dropout)
         nn.init.constant_(self.traits.bias, 0.5)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"widths": self.widths, "depths": self.depths, "turn": self.turn, "looks": self.looks.names}
+        plain = {name: getattr(self, name) for name in ("widths", "depths", "turn", "sharpness", "saturation")}
+        return plain | {"looks": self.looks.names, "dropout": self.dropout.p}
 
     @property
     def reach(self) -> int:
         convolutions = sum((depth + 1) * 2**level for level, depth in enumerate(self.depths))
-        return -int(-(terrain.REACH + convolutions + 2 ** len(self.widths) // 2) // (UNGUIDED_RATIO * SURVEY_SPACING))
+        return math.ceil((convolutions + _BEYOND) / (UNGUIDED_RATIO * SURVEY_SPACING))
 
     def _terrain(self, batch: Batch) -> terrain.Terrain:
         plans, key = batch.grid.plans, ("terrain", 2 ** (len(self.widths) - 1), not self.training)
@@ -105,16 +116,33 @@ class TerrainUNet(Model):
         return {"look": self.looks.loss(self._terrain(batch).maps, batch.ids)}
 
     def forward(self, batch: Batch) -> Tensor:
-        maps, rows, *points = self._terrain(batch)
+        maps, guides, rows, place, traits = self._terrain(batch)
         code = (self._turned if self.training and self.turn else self._code)(maps).permute(0, 2, 3, 1).float()
-        step = _POINTS_A_PASS if rows.is_cpu and not torch.is_grad_enabled() else len(rows) + 1
+        parts, counts = [batch.xyz[:0]], torch.searchsorted(rows, batch.samples).diff().tolist()
         with torch.autocast(batch.xyz.device.type, enabled=False):
-            parts, bounds = [], torch.searchsorted(rows, batch.samples).tolist()
-            for raster, look, (begin, end) in zip(code, self.looks(batch.ids), pairwise(bounds), strict=True):
-                for first in range(begin, end, step):
-                    parts.append(self._head(raster, look, *(one[first : min(first + step, end)] for one in points)))
-        colors = torch.cat([batch.xyz[:0], *parts])
+            by_sample = zip(code, *self.looks(batch.ids), place.split(counts), traits.split(counts), strict=True)
+            for sample, own in enumerate(by_sample):
+                parts += self._points(terrain.Guides(*(field[sample] for field in guides)), *own)
+        colors = torch.cat(parts)
         return colors if len(rows) == len(batch.xyz) else torch.zeros_like(batch.xyz).index_copy_(0, rows, colors)
+
+    def _points(
+        self, guides: terrain.Guides, code: Tensor, tint: Tensor, shift: Tensor, places: Tensor, traits: Tensor
+    ) -> Iterator[Tensor]:
+        """Yield the colors of one sample's points, some at a time."""
+        terms = None
+        if self.training:  # `bilinear` passes no gradient to places; this adds 0, and gives the shift one
+            north, east = torch.gradient(code.detach(), dim=(0, 1))
+            code = code + east * (shift - shift.detach())[0] + north * (shift - shift.detach())[1]
+        else:
+            tint = tint.mean(1, keepdim=True).lerp(tint, self.saturation)
+        if self.sharpness and not self.training:
+            cells = self._head(code.flatten(0, 1), guides.traits.flatten(0, 1), tint)
+            terms = edge_terms(cells.T.view(3, *code.shape[:2]) * self.sharpness, guides)
+        step = _POINTS_A_PASS if code.is_cpu and not torch.is_grad_enabled() else len(places) + 1
+        for place, own in zip(places.split(step), traits.split(step), strict=True):
+            colors = self._head(bilinear(code, place[:, :2] + shift), own, tint)
+            yield colors if terms is None else sharpened(colors, terms, place, terrain.own_guides(own))
 
     def _code(self, maps: Tensor) -> Tensor:
         skips = [maps.contiguous(memory_format=torch.channels_last)]
@@ -122,7 +150,7 @@ class TerrainUNet(Model):
             skips.append(layers(skips[-1].relu() if level else skips.pop()))
         x = skips.pop()
         for narrow, up in zip(self.narrow[::-1], self.up[::-1], strict=True):
-            x = interpolate(narrow(x.relu()), scale_factor=2, mode="bilinear").add_(skips.pop())
+            x = interpolate(narrow(self.dropout(x.relu())), scale_factor=2, mode="bilinear").add_(skips.pop())
             x = up(x if skips else x.relu_())
         return x
 
@@ -131,7 +159,7 @@ class TerrainUNet(Model):
         axes, order = [axis for axis, flip in zip((2, 3), flips, strict=True) if flip], (2, 2 + swap)
         return self._code(maps.flip(axes).transpose(*order)).transpose(*order).flip(axes)
 
-    def _head(self, code: Tensor, look: Tensor, place: Tensor, traits: Tensor) -> Tensor:
-        hidden = torch.addmm(bilinear(code, place), traits, self.traits.weight.T).add_(self.traits.bias).relu_()
-        last = torch.cat([self.colors.weight.T, self.colors.bias[None]]) @ look[:3] * _CONTRAST
-        return torch.addmm(last[-1] + look[3] + _GRAY, hidden, last[:-1])
+    def _head(self, code: Tensor, traits: Tensor, tint: Tensor) -> Tensor:
+        hidden = torch.addmm(code, traits, self.traits.weight.T).add_(self.traits.bias).relu_()
+        last = torch.cat([self.colors.weight.T, self.colors.bias[None]]) @ tint[:3] * _CONTRAST
+        return torch.addmm(last[-1] + tint[3] + _GRAY, hidden, last[:-1])

@@ -5,6 +5,8 @@ import numpy as np
 import pyproj
 import rasterio
 
+from pointcolor import Cloud
+
 CORNER = np.array([271460.0, 3289689.0, 0.0])
 GRASS, ROOF = (60, 140, 50), (200, 60, 40)
 
@@ -50,3 +52,8 @@ def town_photo(path, west, south, side, **profile):
     x, y = np.meshgrid(west + np.arange(side) + 0.5, south + side - np.arange(side) - 0.5)
     bands = np.where(is_roof(x, y), *np.array([ROOF, GRASS], np.uint8)[..., None, None])
     return write_photo(path, bands, west, south + side, **profile)
+
+
+def part(cloud, rows):
+    attributes = {name: values[rows] for name, values in cloud.attributes.items()}
+    return Cloud(cloud.xyz[rows], None if cloud.rgb is None else cloud.rgb[rows], attributes, cloud.crs)

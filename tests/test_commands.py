@@ -117,6 +117,8 @@ def test_demo(command):
     )
     assert sharp["psnr"] > blocky["psnr"] + 5
     assert Image.open("pointcolor-demo/vase_preview.png").width > 1000
+    assert pointcolor.read("pointcolor-demo/village_colored.laz").rgb.std(0).min() > 0.03
+    assert Path("pointcolor-demo/village_preview.png").exists()
 
 
 def printed(*arguments, **environment):

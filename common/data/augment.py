@@ -85,8 +85,15 @@ def _rescan(batch: Batch, random: np.random.Generator) -> Batch:
     xyz[:, 2].mul_(log_uniform(random, 0.75, 1.33)).add_(noise[0], alpha=random.uniform(0, 0.3) ** 2)
     if attributes is not None:
         attributes = attributes * torch.from_numpy(kept[[0, 1, 1, 2]])
-        gain = noise[1].mul_(random.uniform(0, 0.35) ** 2).add_(log_uniform(random, 0.7, 1.4)).clamp_(min=0)
-        attributes[:, 0] = attributes[:, 0].clamp(min=0).pow_(log_uniform(random, 0.55, 1.5)) * gain
+    if attributes is not None and attributes[:, 0].any():
+        intensity, kind = attributes[:, 0].clamp(0, 2).pow_(log_uniform(random, 0.55, 1.5)), random.random()
+        if kind < 0.25:  # reflectance in decibels leaves little contrast
+            intensity = intensity.pow_(0.5).lerp_(torch.ones(()), random.uniform(0, 0.6))
+        elif kind < 0.5:  # other lasers, to which grass may be as dark as roads, are merged in
+            other = torch.from_numpy(random.random(len(xyz), np.float32) < random.uniform(0.3, 0.7))
+            intensity = intensity.where(~other, random.uniform(0.15, 0.5) * (1 + random.uniform(-0.6, 0.6) * intensity))
+        gain = noise[1].mul_(random.uniform(0, 0.35) ** 2).add_(log_uniform(random, 0.7, 1.4))
+        attributes[:, 0] = intensity.mul_(gain).clamp_(min=0)
     return batch._replace(xyz=xyz, attributes=attributes)
 
 

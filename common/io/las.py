@@ -88,8 +88,8 @@ def writable(source: laspy.LasHeader, colored: bool) -> laspy.LasHeader:
     header = copy.deepcopy(source)
     if header.version.minor < 2:
         header.version = laspy.header.Version(1, 2)
-    for records in (header.vlrs, header.evlrs or []):  # COPC's index describes bytes that are about to move
-        records[:] = [record for record in records if record.user_id != "copc"]
+    for records in (header.vlrs, header.evlrs or []):  # these describe bytes that are about to change
+        records[:] = [record for record in records if record.user_id not in ("copc", "laszip encoded")]
     if colored and header.point_format.id in _WITH_RGB:
         wider, records = laspy.PointFormat(_WITH_RGB[header.point_format.id]), list(header.vlrs)
         if taken := set(COLOR_NAMES) & set(header.point_format.extra_dimension_names):

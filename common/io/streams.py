@@ -22,10 +22,10 @@ PART = 1_000_000  # points
 class Stream:
     """A cloud that is already in memory."""
 
-    was_copc = False
-
     def __init__(self, cloud: Cloud, name: object) -> None:
         self._cloud, self.name, self.count, self.crs = cloud, name, len(cloud), cloud.crs
+        self.holds_colors = cloud.rgb is not None  # it has room for them, if only zeros
+        self.remarks: list[str] = []  # what a user should know about the recolored file
         self._check_size()
 
     def _check_size(self) -> None:
@@ -57,7 +57,12 @@ class LasStream(Stream):
             self.count, self.crs = reader.header.point_count, read_crs(reader.header)
             self.corners = np.array([reader.header.mins, reader.header.maxs])
             self.box = Box.round(self.corners)
-            self.was_copc = any(record.user_id == "copc" for record in reader.header.vlrs)
+            self.holds_colors = "red" in reader.header.point_format.standard_dimension_names
+        self.remarks = []
+        if any(record.user_id == "copc" for record in self._header.vlrs):
+            self.remarks.append("COPC is written without its index, which the new colors would make stale.")
+        if set(COLOR_NAMES) <= {name.lower() for name in self._header.point_format.extra_dimension_names}:
+            self.remarks.append("Extra bytes named like the colors are kept, and PDAL shows them in their place.")
         if not self.count:
             raise formats.pointless(path)
         self._check_size()
@@ -70,7 +75,7 @@ class LasStream(Stream):
                 yield points
 
     def parts(self, colors: bool, copy: IO[bytes] | None = None) -> Iterator[Cloud]:
-        colors, brightest = colors and "red" in self._header.point_format.standard_dimension_names, 0
+        colors, brightest = colors and self.holds_colors, 0
         for points in self._records():
             if copy:
                 copy.write(points.array.data)  # far faster to read back than to decompress again

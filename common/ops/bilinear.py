@@ -9,7 +9,7 @@ from common.ops.backends import implementation
 def bilinear(raster: Tensor, place: Tensor) -> Tensor:
     """Return (N, C): an (H, W, C) raster, blended between its cells' centers. Edges are repeated.
 
-    place is (N, 2) or wider: x and y in cells from the raster's corner, and inside it. It gets no gradient.
+    place is (N, 2) or wider: x and y in cells from the raster's corner. It gets no gradient.
     """
     return implementation("bilinear", raster.device)(raster.float(), place.detach())
 

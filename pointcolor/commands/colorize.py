@@ -105,7 +105,8 @@ def _folder(
     done = {name: entry for name, entry in sorted(status.tiles.items()) if name not in status.failed}
     for remark, count in Counter(remark for entry in done.values() for remark in entry["remarks"]).items():
         print(f"{count} of {len(names)} tiles: {remark}")
-    print(_summary(*(sum(entry[key] for entry in done.values()) for key in ("points", "guessed")), output))
+    points, guessed = (sum(entry[key] for entry in done.values()) for key in ("points", "guessed"))
+    print(_summary(points, guessed, output))
     for error in status.failed.values():
         print(f"pointcolor: {printable(error)}", file=sys.stderr)
     failed = f"{status.path}: {len(status.failed)} of {len(names)} tiles failed; fix them, and run the command again"

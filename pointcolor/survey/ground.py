@@ -1,6 +1,7 @@
 """Gather files' points, in meters, for a model to read."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -38,7 +39,7 @@ class Ground:
         if self._frame is None:
             self.assumed = "" if any(self.placing) else assumed_units(part.xyz)
             self._frame = frame(part.xyz, *self.placing)
-        rgb = stored_colors(part.rgb) if colored and part.rgb is not None else 0
+        rgb = stored_colors(part.rgb) if colored and part.rgb is not None else None
         with use_backend(self._backend):
             self.spool.add(self._frame(part.xyz), part.attributes, rows, rgb)
         self.wanted += int(np.count_nonzero(rows != CONTEXT))
@@ -64,22 +65,36 @@ def examples(
     given: Placing = Placing(),  # noqa: B008
 ) -> list[Ground]:
     """Read a sample of colored clouds. Those in the CRS of `beside`, or in none, are placed as it is."""
-    grounds = []
-    for stream in spread([Stream(one, "an example") if isinstance(one, Cloud) else open_stream(one) for one in like]):
-        placing = given.of(beside) if beside and stream.crs in (None, beside.crs) else Placing(stream.crs)
-        grounds.append(Ground(placing, backend, scratch()))
+    streams = [Stream(one, "an example") if isinstance(one, Cloud) else open_stream(one) for one in like]
+    grounds, points = list[Ground](), 0
+    for stream in filter(lambda one: one.holds_colors, _shuffled(streams)):
+        if _enough(len(grounds), points + stream.count):
+            break
+        ground = Ground(
+            given.of(beside) if beside and stream.crs in (None, beside.crs) else Placing(stream.crs), backend, scratch()
+        )
         for part in stream.parts(colors=True):
             with naming(stream.name):
-                grounds[-1].add_example(part)
-        if not grounds[-1].wanted:
-            raise InputError(f"{stream.name}: it has no colors to learn from; give only colored tiles as examples")
+                ground.add_example(part)
+        if ground.wanted:  # a folder may hold uncolored tiles too
+            grounds, points = [*grounds, ground], points + stream.count
+    if not grounds:
+        raise InputError(f"{streams[0].name}: it has no colors to learn from; give colored tiles as examples")
     return grounds
 
 
-def spread(streams: Sequence[_Stream]) -> list[_Stream]:
-    """Return as many files as can be read in a few seconds, evenly spread through the list, and at least one."""
-    for count in range(min(len(streams), _SAMPLED_FILES), 0, -1):
-        chosen = [streams[(2 * index + 1) * len(streams) // (2 * count)] for index in range(count)]
-        if count == 1 or sum(stream.count for stream in chosen) <= _SAMPLED_POINTS:
-            return chosen
-    return []
+def sampled(streams: Sequence[_Stream]) -> list[_Stream]:
+    """Return as many files as can be read in a few seconds, and at least one, in their own order."""
+    shuffled = _shuffled(streams)
+    totals = enumerate(accumulate(stream.count for stream in shuffled))
+    chosen = {stream for stream, (files, points) in zip(shuffled, totals, strict=True) if not _enough(files, points)}
+    return [stream for stream in streams if stream in chosen]
+
+
+def _shuffled(streams: Sequence[_Stream]) -> list[_Stream]:
+    return [streams[index] for index in np.random.default_rng(0).permutation(len(streams))]
+
+
+def _enough(files: int, points: int) -> bool:
+    """Tell whether to stop at so many files, if one more would make so many points."""
+    return files >= _SAMPLED_FILES or (files > 0 and points > _SAMPLED_POINTS)

@@ -23,7 +23,7 @@ from common.spool import BLOCK
 from common.windows import halo
 from point2color_lightning.presets import load_colorizer
 from pointcolor.colorizer import Colorizer
-from pointcolor.survey.ground import spread
+from pointcolor.survey.ground import sampled
 from pointcolor.survey.look import Look, photographed, work_out
 from pointcolor.survey.neighbors import Neighbors, reach
 from pointcolor.survey.settings import Settings
@@ -146,8 +146,8 @@ class Job:
                 look = work_out(tiles, settings, self.work / "look", show)
             for old in self.work.glob("look-*"):
                 old.unlink()
-            sampled = [stamps[tile.path] for tile in spread(tiles)]
-            self._plan = {"asked": asked, "from": sampled, "look": digest(asked, sampled), "scale": look.scale}
+            basis = [stamps[tile.path] for tile in sampled(tiles)]
+            self._plan = {"asked": asked, "from": basis, "look": digest(asked, basis), "scale": look.scale}
             look.colorizer.save(self.weights)
             write_json(self.work / "look.json", self._plan)
 

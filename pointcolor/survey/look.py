@@ -12,7 +12,7 @@ from common import lidar
 from common.errors import InputError
 from common.io.streams import LasStream, Stream
 from pointcolor.colorizer import Colorizer
-from pointcolor.survey.ground import Ground, examples, spread
+from pointcolor.survey.ground import Ground, examples, sampled
 from pointcolor.survey.settings import Settings
 from pointcolor.survey.tile import Show, scratch
 
@@ -39,7 +39,7 @@ def work_out(tiles: Sequence[Stream], settings: Settings, near: Path, show: Show
 
         show("Sampling", 0)
         sample = [own] if own else []
-        for tile in [] if own else spread(tiles):
+        for tile in [] if own else sampled(tiles):
             if not (sample and sample[-1].placing == settings.placing.of(tile)):
                 sample.append(ground(tile))
             with suppress(InputError):
@@ -50,7 +50,7 @@ def work_out(tiles: Sequence[Stream], settings: Settings, near: Path, show: Show
             known += examples(
                 settings.like, settings.backend, lambda: stack.enter_context(scratch(near)), tiles[0], settings.placing
             )
-        for tile in spread(photographed(tiles, settings)):
+        for tile in sampled(photographed(tiles, settings)):
             with suppress(InputError):
                 _add_photographed(found := ground(tile), tile, settings)
                 known += [found] * bool(found.wanted)

@@ -38,7 +38,7 @@ class Tile:
 
     def __init__(self, stream: Stream, output: Path, settings: Settings, show: Show) -> None:
         self.stream, self.output, self.settings, self.show = stream, output, settings, show
-        self.placing, self.remarks = settings.placing.of(stream), list[str]()
+        self.placing, self.remarks = settings.placing.of(stream), list(stream.remarks)
         self.rgb, self.covered = np.zeros((stream.count, 3), np.uint16), np.zeros(stream.count, bool)
         self._stack, self._copied = ExitStack(), False
 
@@ -97,7 +97,5 @@ class Tile:
         note = "colors are predicted, not measured"
         if gaps < count:
             note = f"colors are from aerial photos at {count - gaps} points, and predicted at {gaps}"
-        if self.stream.was_copc:
-            self.remarks.append("COPC is written without its index, which the new colors would make stale.")
         self.show("Writing", 0)
         self.stream.recolor(self.output, self.rgb, note, self._copy)

@@ -13,14 +13,19 @@ from common.ops.cpu.simd import LANES, fma, load, splat, store
 
 
 @helper
+def _within(index: Any, count: int) -> int:
+    return max(min(index, count - 1), 0)
+
+
+@helper
 def _corners(raster: Array, place: Array, point: int) -> Any:
     """Return where the channels of the four cells round a point begin, and the cells' weights."""
     height, width, channels = raster.shape
     x, y, one = place[point, 0] - np.float32(0.5), place[point, 1] - np.float32(0.5), np.float32(1)
     column, row = np.int64(np.floor(x)), np.int64(np.floor(y))
     east, north = x - np.float32(column), y - np.float32(row)
-    left, right = max(column, 0) * channels, min(column + 1, width - 1) * channels
-    below, above = max(row, 0) * width * channels, min(row + 1, height - 1) * width * channels
+    left, right = _within(column, width) * channels, _within(column + 1, width) * channels
+    below, above = _within(row, height) * width * channels, _within(row + 1, height) * width * channels
     weights = (one - east) * (one - north), east * (one - north), (one - east) * north, east * north
     return (below + left, below + right, above + left, above + right), weights
 

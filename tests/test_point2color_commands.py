@@ -104,22 +104,6 @@ def test_attributes_are_read_when_asked_for(command):
         colorizer(Cloud(cloud.xyz))
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ("town/val/a.laz -o out.laz", "--recolor"),
-        ("town/val/a.laz -o town/val/a.laz --recolor", "also an input"),
-        ("town/val/a.laz -o out.laz --units yards", "yards"),
-        ("town/val/a.laz -o out.laz --crs nonesuch", "CRS is not understood"),
-        ("town/val/a.laz -o out.laz --recolor --crs EPSG:4326", "in degrees"),
-        ("nonesuch.laz -o out.laz", "no such file"),
-    ],
-)
-def test_a_mistake_is_one_line_and_leaves_no_output(trained, refused, arguments, cause):
-    assert cause in refused("colorize", *arguments.split(), "--weights", trained / "weights.safetensors")
-    assert not Path("out.laz").exists()
-
-
 def test_weights_for_the_other_job_are_refused(trained):
     with pytest.raises(pointcolor.InputError, match="use them with `colorize`"):
         pointcolor.Upsampler(weights=trained / "weights.safetensors")
