@@ -34,6 +34,8 @@ class Guides(NamedTuple):
     values: Tensor  # (B, 4, H, W): each cell's means
     variances: Tensor  # (B, 4, H, W): among its points
     weight: Tensor  # (B, H, W): 1 where points are near, else 0
+    count: Tensor  # type: ignore[assignment]  # (B, H, W): points
+    level: Tensor  # (B, H, W): the mean height of the points near
     traits: Tensor  # (B, H, W, TRAITS): those of a usual point
 
 
@@ -69,8 +71,8 @@ def _traits(z: Tensor, values: Tensor, top: Tensor, ground: Tensor, brightness: 
 
 
 def own_guides(traits: Tensor) -> Tensor:
-    """Return (N, 2): the first two guides of single points."""
-    return traits[:, 1:3].clamp(max=traits.new_tensor([_STANDING, torch.inf]))
+    """Return (2, N): the first two guides of single points."""
+    return traits.T[1:3].clamp(max=traits.new_tensor([[_STANDING], [torch.inf]]))
 
 
 def _placed(batch: Batch, multiple: int, anchored: bool) -> tuple[Tensor, Tensor, tuple[int, int, int]]:
@@ -186,13 +188,14 @@ def _maps(raster: Raster) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor], Guides
     level, east, north, misfit = _planes(near)
     low = torch.where(held, raster.low, level).masked_fill_(~filled, torch.inf)
     top = torch.where(held, raster.high, level).masked_fill_(~filled, -torch.inf)
+    mean = torch.where(held, (raster.moments[3] / count).float(), level)
+    raised = ((mean - low) / (top - low + 1e-3)).clamp(0, 1)  # the share of the points, if each lay at one end
     coarse = _opened(_coarse(low), _GROUND_RADIUS)
     known = coarse.isfinite()
     ground, weight = interpolate(
         torch.stack([coarse.nan_to_num(0, 0, 0), known]), scale_factor=_COARSE, mode="bilinear"
     )
     ground = ground / weight.clamp(min=1e-6)
-    mean = torch.where(held, (raster.moments[3] / count).float(), level)
     means = torch.where(held, raster.sums / count, box_sum(raster.sums, 1) / near[0].float().clamp(min=1))
     brightness, squared, foliage, foliage_known, bare = means
     spread = (squared - brightness.square()).clamp(min=0)
@@ -206,11 +209,16 @@ def _maps(raster: Raster) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor], Guides
     stacked = top.new_empty(MAPS, *top.shape)
     for channel, one in zip(stacked, maps, strict=True):
         torch.where(filled, one, top.new_zeros(()), out=channel)
-    stacked = stacked.flatten(1).T.contiguous().view(*top.shape, MAPS).permute(0, 3, 1, 2)  # channels last
+    stacked = stacked.flatten(1).T @ torch.eye(MAPS, device=top.device)  # the fastest way to put channels last
+    stacked = stacked.view(*top.shape, MAPS).permute(0, 3, 1, 2)
 
     upper, lower = (_height(end - ground).clamp_(max=_STANDING) for end in (top, low))
-    middle = lower.lerp(upper, ((mean - low) / (top - low + 1e-3)).clamp(0, 1))  # as if each point lay at one end
+    middle = lower.lerp(upper, raised)
     values = torch.stack([middle, brightness, foliage, _height(misfit * 20) / 2], 1).masked_fill_(~filled[:, None], 0)
     variances = pad(torch.stack([(upper - middle) * (middle - lower), spread], 1).nan_to_num_(), (0, 0, 0, 0, 0, 2))
     levels = top.nan_to_num(0, 0, 0), ground, brightness
-    return stacked, levels, Guides(values, variances, filled.float(), _traits(mean, means, *levels).movedim(0, -1))
+    return (
+        stacked,
+        levels,
+        Guides(values, variances, filled.float(), count, level, _traits(mean, means, *levels).movedim(0, -1)),
+    )

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,16 +14,16 @@ from common.batch import UNGUIDED_RATIO, Batch
 from common.errors import InputError
 from common.lidar import ATTRIBUTES
 from common.model import Model
-from common.ops.bilinear import bilinear
+from common.ops.raster_mlp import raster_mlp
+from common.ops.retouch import retouch
 from common.patches import SURVEY_SPACING, Patching
 from point2color_lightning import terrain
-from point2color_lightning.edges import edge_terms, sharpened
+from point2color_lightning.edges import edge_terms
 from point2color_lightning.looks import Looks
 
 _CODE = 16  # channels that the points read
 _GRAY, _CONTRAST = 0.45, 0.25  # colors start near this gray, and move this far for a unit of output
 _BEYOND = 12  # meters past the convolutions' reach. The maps look farther, but hardly move a color from there
-_POINTS_A_PASS = 32_768  # the head's layers then stay in the cache
 
 
 def _conv(inputs: int, outputs: int, size: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
@@ -118,31 +118,33 @@ class TerrainUNet(Model):
     def forward(self, batch: Batch) -> Tensor:
         maps, guides, rows, place, traits = self._terrain(batch)
         code = (self._turned if self.training and self.turn else self._code)(maps).permute(0, 2, 3, 1).float()
-        parts, counts = [batch.xyz[:0]], torch.searchsorted(rows, batch.samples).diff().tolist()
+        counts = torch.searchsorted(rows, batch.samples).diff().tolist()
         with torch.autocast(batch.xyz.device.type, enabled=False):
-            by_sample = zip(code, *self.looks(batch.ids), place.split(counts), traits.split(counts), strict=True)
-            for sample, own in enumerate(by_sample):
-                parts += self._points(terrain.Guides(*(field[sample] for field in guides)), *own)
-        colors = torch.cat(parts)
+            samples = zip(code, *self.looks(batch.ids), place.split(counts), traits.split(counts), strict=True)
+            parts = [self._points(terrain.Guides(*(one[b] for one in guides)), *own) for b, own in enumerate(samples)]
+        colors = parts[0] if len(parts) == 1 else torch.cat(parts)
         return colors if len(rows) == len(batch.xyz) else torch.zeros_like(batch.xyz).index_copy_(0, rows, colors)
 
     def _points(
-        self, guides: terrain.Guides, code: Tensor, tint: Tensor, shift: Tensor, places: Tensor, traits: Tensor
-    ) -> Iterator[Tensor]:
-        """Yield the colors of one sample's points, some at a time."""
-        terms = None
-        if self.training:  # `bilinear` passes no gradient to places; this adds 0, and gives the shift one
+        self, guides: terrain.Guides, code: Tensor, tint: Tensor, shift: Tensor, place: Tensor, traits: Tensor
+    ) -> Tensor:
+        """Return the colors of one sample's points."""
+        if self.training:  # places get no gradient; this adds 0, and gives the shift one
             north, east = torch.gradient(code.detach(), dim=(0, 1))
             code = code + east * (shift - shift.detach())[0] + north * (shift - shift.detach())[1]
         else:
             tint = tint.mean(1, keepdim=True).lerp(tint, self.saturation)
-        if self.sharpness and not self.training:
-            cells = self._head(code.flatten(0, 1), guides.traits.flatten(0, 1), tint)
-            terms = edge_terms(cells.T.view(3, *code.shape[:2]) * self.sharpness, guides)
-        step = _POINTS_A_PASS if code.is_cpu and not torch.is_grad_enabled() else len(places) + 1
-        for place, own in zip(places.split(step), traits.split(step), strict=True):
-            colors = self._head(bilinear(code, place[:, :2] + shift), own, tint)
-            yield colors if terms is None else sharpened(colors, terms, place, terrain.own_guides(own))
+        mixing = tint[:3] * _CONTRAST
+        first = self.traits.weight.T, self.traits.bias
+        last = self.colors.weight.T @ mixing, self.colors.bias @ mixing + tint[3] + _GRAY
+        colors = raster_mlp(code, place, shift, traits, first, last)
+        if self.training or not self.sharpness:
+            return colors
+        height, width = (torch.arange(side, device=code.device) + 0.5 for side in code.shape[:2])
+        centers = torch.stack(torch.meshgrid(width, height, indexing="xy"), 2).flatten(0, 1)
+        cells = raster_mlp(code, centers, shift * 0, guides.traits.flatten(0, 1), first, last)
+        terms = edge_terms(cells.T.unflatten(1, code.shape[:2]) * self.sharpness, guides)
+        return retouch(colors, terms, place, terrain.own_guides(traits))
 
     def _code(self, maps: Tensor) -> Tensor:
         skips = [maps.contiguous(memory_format=torch.channels_last)]
@@ -158,8 +160,3 @@ class TerrainUNet(Model):
         *flips, swap = torch.randint(2, (3,)).tolist()
         axes, order = [axis for axis, flip in zip((2, 3), flips, strict=True) if flip], (2, 2 + swap)
         return self._code(maps.flip(axes).transpose(*order)).transpose(*order).flip(axes)
-
-    def _head(self, code: Tensor, traits: Tensor, tint: Tensor) -> Tensor:
-        hidden = torch.addmm(code, traits, self.traits.weight.T).add_(self.traits.bias).relu_()
-        last = torch.cat([self.colors.weight.T, self.colors.bias[None]]) @ tint[:3] * _CONTRAST
-        return torch.addmm(last[-1] + tint[3] + _GRAY, hidden, last[:-1])

@@ -7,7 +7,6 @@ import numpy as np
 import pyproj
 import pytest
 import safetensors.torch
-import torch
 import yaml
 from surveys import part
 

@@ -5,7 +5,9 @@ import pytest
 import torch
 
 from common.ops.bilinear import bilinear
+from common.ops.raster_mlp import raster_mlp
 from common.ops.rasterize import MOMENTS, rasterize
+from common.ops.retouch import TERMS, retouch
 
 
 def test_rasterize_totals_each_cell_and_skips_the_points_left_out(backend):
@@ -34,3 +36,29 @@ def test_bilinear_reads_as_grid_sample_does_in_values_and_gradients(backend, cha
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
     gradients = [torch.autograd.grad(one, raster, upstream) for one in (found, expected)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("channels", [5, 16, 40])
+@pytest.mark.parametrize("points", [0, 300])
+def test_raster_mlp_is_two_layers_on_the_shifted_raster(backend, channels, points):
+    code, place, features = torch.randn(5, 7, channels), torch.rand(points, 3) * 5, torch.randn(points, 6)
+    first, last, shift = torch.nn.Linear(6, channels), torch.nn.Linear(channels, 3), torch.tensor([1.3, -0.4])
+    with torch.no_grad():
+        found = raster_mlp(code, place, shift, features, (first.weight.T, first.bias), (last.weight.T, last.bias))
+        expected = last((bilinear(code, place[:, :2] + shift) + first(features)).relu())
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+
+
+def test_retouch_adds_the_guides_changes_and_then_lights(backend):
+    colors, terms, place, guides = (
+        torch.rand(300, 3),
+        torch.randn(5, 7, TERMS),
+        torch.rand(300, 3) * 5,
+        torch.rand(2, 300),
+    )
+    terms[:3, :, 9] = 0
+    own = bilinear(terms, place).numpy()
+    changed = colors.numpy() + np.einsum("ngc,gn->nc", own[:, :9].reshape(-1, 3, 3), np.r_[np.ones((1, 300)), guides])
+    rise = (place[:, 2].numpy() - own[:, 10]).clip(-2.5, 2.5)
+    expected = changed * (1 + own[:, 9] * np.sign(rise) * np.log1p(8 * np.abs(rise)))[:, None]
+    np.testing.assert_allclose(retouch(colors, terms, place, guides), expected, atol=1e-4)

@@ -66,6 +66,12 @@ def find_weights(source: str | os.PathLike[str], shipped: Mapping[str, Path]) ->
     return path
 
 
+def stamp(path: Path) -> tuple[int, int]:
+    """Return what changes when a file does."""
+    found = path.stat() if os.path.exists(path) else None  # noqa: PTH110 (Path's raises if permission is denied)
+    return (found.st_size, found.st_mtime_ns) if found else (0, 0)
+
+
 def check_readable(path: Path) -> None:
     """Refuse a path that is missing, a folder, empty or closed to us."""
     if not path.exists():

@@ -17,7 +17,7 @@ from rasterio.windows import Window
 
 from common.box import Box
 from common.errors import InputError, naming, one_line
-from common.io.formats import check_readable, sources
+from common.io.formats import check_readable, sources, stamp
 from common.units import parse_crs
 
 WINDOW = 2048  # pixels a side
@@ -45,7 +45,7 @@ def photos_over(photos: Sequence[Path], box: Box, crs: Any) -> list[Path]:
     lattice = np.meshgrid(np.linspace(box.west, box.east, 9), np.linspace(box.south, box.north, 9))
     for path in photos:
         check_readable(path)
-        own, bounds = _outline(path, tuple((other, other.stat().st_mtime_ns) for other in sources(path)))
+        own, bounds = _outline(path, (path.resolve(), *map(stamp, sources(path))))
         if own not in moved:
             with naming(path):
                 moved[own] = Box.round(np.column_stack(_mover(crs, own)(*(axis.ravel() for axis in lattice))))

@@ -1,6 +1,8 @@
 """Read a survey's file a part at a time, and write it again with colors. Only LAS and LAZ need not fit in memory."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,8 +17,10 @@ from common.io import formats, las
 from common.io.atomic import atomic_output
 from common.io.fields import COLOR_NAMES
 from common.io.las_crs import read_crs
+from common.io.unpack import unpacking
 
 PART = 1_000_000  # points
+_WORTH_A_PROCESS = 2  # parts
 
 
 class Stream:
@@ -32,17 +36,19 @@ class Stream:
         if self.count > MAX_POINTS:
             raise InputError(f"{self.name}: its {self.count:,} points are over the limit of {MAX_POINTS:,}; split it")
 
-    def parts(self, colors: bool, copy: IO[bytes] | None = None) -> Iterator[Cloud]:
-        """Yield the points in order, with `lidar.ATTRIBUTES`, and with their colors if asked and not all zero.
+    @contextmanager
+    def held(self, scratch: IO[bytes]) -> Iterator[None]:
+        """Make reading it several times inside the block cheap, with the help of an empty file."""
+        yield
 
-        `copy` is a scratch file that `recolor` will be given too.
-        """
+    def parts(self, colors: bool) -> Iterator[Cloud]:
+        """Yield the points in order, with `lidar.ATTRIBUTES`, and with their colors if asked and not all zero."""
         xyz, rgb, attributes = self._cloud.xyz, self._cloud.rgb, lidar.attributes_of(self._cloud.attributes)
         for rows in (slice(first, first + PART) for first in range(0, self.count, PART)):
             shown = rgb[rows] if colors and rgb is not None and rgb[rows].any() else None
             yield Cloud(xyz[rows], shown, {name: values[rows] for name, values in attributes.items()})
 
-    def recolor(self, output: Path, rgb: np.ndarray, note: str, copy: IO[bytes]) -> None:
+    def recolor(self, output: Path, rgb: np.ndarray, note: str) -> None:
         """Write all that was read, with (N, 3) uint16 colors and a note of where they came from."""
         formats.write(output, self._cloud.with_rgb(rgb), note=note)
 
@@ -52,6 +58,8 @@ class LasStream(Stream):
 
     def __init__(self, path: Path) -> None:
         formats.check_readable(path)
+        self._stamp = formats.stamp(path)
+        self._unpacked: Callable[[int], bytes] | None = None
         with las.reading(path) as reader:
             self.path, self.name, self._header = path, path, reader.header
             self.count, self.crs = reader.header.point_count, read_crs(reader.header)
@@ -67,21 +75,36 @@ class LasStream(Stream):
             raise formats.pointless(path)
         self._check_size()
 
-    def _records(self) -> Iterator[laspy.ScaleAwarePointRecord]:
-        with las.reading(self.path) as reader:
-            for first in range(0, self.count, PART):
-                if len(points := reader.read_points(PART)) != min(PART, self.count - first):
-                    raise InputError("it changed while it was being read; wait until it is whole")
-                yield points
+    @contextmanager
+    def held(self, scratch: IO[bytes]) -> Iterator[None]:
+        if not (self._header.are_points_compressed and self.count > _WORTH_A_PROCESS * PART and hasattr(os, "pread")):
+            yield
+            return
+        with unpacking(self.path, PART, self._header.point_format.size, scratch) as self._unpacked:
+            try:
+                yield
+            finally:
+                self._unpacked = None
 
-    def parts(self, colors: bool, copy: IO[bytes] | None = None) -> Iterator[Cloud]:
+    def _records(self) -> Iterator[laspy.PackedPointRecord]:
+        layout = self._header.point_format
+        with las.reading(self.path) as reader:
+            for index, first in enumerate(range(0, self.count, PART)):
+                raw = (
+                    np.frombuffer(self._unpacked(index), layout.dtype())
+                    if self._unpacked
+                    else reader.read_points(PART).array
+                )
+                if len(raw) != min(PART, self.count - first) or formats.stamp(self.path) != self._stamp:
+                    raise InputError("it changed while it was being read; wait until it is whole")
+                yield laspy.PackedPointRecord(raw, layout)
+
+    def parts(self, colors: bool) -> Iterator[Cloud]:
         colors, brightest = colors and self.holds_colors, 0
         for points in self._records():
-            if copy:
-                copy.write(points.array.data)  # far faster to read back than to decompress again
             xyz, rgb = np.empty((len(points), 3)), None
             for axis, name in enumerate("XYZ"):
-                np.add(points.array[name] * points.scales[axis], points.offsets[axis], out=xyz[:, axis])
+                np.add(points.array[name] * self._header.scales[axis], self._header.offsets[axis], out=xyz[:, axis])
             if colors and (top := max(int(points.array[name].max()) for name in COLOR_NAMES)):
                 brightest = max(brightest, top)  # many files keep 8-bit colors in their 16 bits
                 rgb = np.stack([points.array[name] for name in COLOR_NAMES], 1)
@@ -89,13 +112,10 @@ class LasStream(Stream):
             fields: dict[str, Any] = {name: points[name] for name in (*lidar.ATTRIBUTES, "withheld")}
             yield Cloud(xyz, rgb, lidar.attributes_of(fields))
 
-    def recolor(self, output: Path, rgb: np.ndarray, note: str, copy: IO[bytes]) -> None:
-        kind = self._header.point_format.dtype()
-
+    def recolor(self, output: Path, rgb: np.ndarray, note: str) -> None:
         def colored() -> Iterator[laspy.PackedPointRecord]:
-            copy.seek(0)
-            for first in range(0, self.count, PART):
-                points = las.copied(np.frombuffer(copy.read(PART * kind.itemsize), kind), header)
+            for first, records in zip(range(0, self.count, PART), self._records(), strict=True):
+                points = las.copied(records.array, header)
                 for name, channel in zip(COLOR_NAMES, rgb[first : first + PART].T, strict=True):
                     points.array[name] = channel
                 yield points

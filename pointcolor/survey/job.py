@@ -8,8 +8,8 @@ import multiprocessing
 import os
 import shutil
 import signal
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -18,16 +18,18 @@ from filelock import FileLock, Timeout
 
 from common.errors import InputError, naming, one_line
 from common.io import formats
+from common.io.formats import stamp
 from common.io.streams import LasStream
 from common.spool import BLOCK
 from common.windows import halo
 from point2color_lightning.presets import load_colorizer
 from pointcolor.colorizer import Colorizer
+from pointcolor.process import threads, tune
 from pointcolor.survey.ground import sampled
 from pointcolor.survey.look import Look, photographed, work_out
 from pointcolor.survey.neighbors import Neighbors, reach
 from pointcolor.survey.settings import Settings
-from pointcolor.survey.status import Status, digest, read_json, stamp, write_json
+from pointcolor.survey.status import Status, digest, read_json, write_json
 from pointcolor.survey.tile import Show, Tile
 
 WORK = ".pointcolor"  # in the output folder
@@ -55,11 +57,11 @@ class Job:
         """Do the job, or a share of it, and return once every tile is done or has failed."""
         self._prepare(show)
         self.status.record()
-        threads, waiting = torch.get_num_threads(), len(self.sources) - len(self.status.tiles)
-        count = max(1, min(processes or threads // _CORES_A_PROCESS, waiting))
+        cores, waiting = torch.get_num_threads(), len(self.sources) - len(self.status.tiles)
+        count = max(1, min(processes or cores // _CORES_A_PROCESS, waiting))
         rank, world = _launcher("RANK", "SLURM_PROCID", 0), _launcher("WORLD_SIZE", "SLURM_NTASKS", 1)
         first = _launcher("LOCAL_RANK", "SLURM_LOCALID", 0) * count
-        shares = [((rank * count + index) / (world * count), first + index, threads // count) for index in range(count)]
+        shares = [((rank * count + index) / (world * count), first + index, cores // count) for index in range(count)]
         same = {path: name for name, path in self.sources.items()}, self.folder, self.settings, self.began
         helpers = [multiprocessing.get_context("spawn").Process(target=_help, args=(same, one)) for one in shares[1:]]
         for helper in helpers:
@@ -74,7 +76,7 @@ class Job:
         shutil.rmtree(self.work / "rims", ignore_errors=True)
         return self.status
 
-    def work_on(self, start: float, worker: int, threads: int, show: Show, report: Callable[[Status], None]) -> None:
+    def work_on(self, start: float, worker: int, cores: int, show: Show, report: Callable[[Status], None]) -> None:
         """Go round the tiles from some share of the way, taking those that are free; then wait for the others."""
         device = self.settings.device
         if device in ("auto", "cuda") and torch.cuda.device_count() > 1:
@@ -82,7 +84,7 @@ class Job:
         look = Look(Colorizer(None, self.weights, device, self.settings.backend), self._plan["scale"])
         names = [*self.unreadable, *sorted(self.tiles, key=lambda name: self.tiles[name].box)]  # few rims at a time
         first = int(start * len(names))
-        with _threads(threads):
+        with threads(cores):
             for patience, name in ((wait, name) for wait in (0, -1) for name in names[first:] + names[:first]):
                 if name not in self.status.tiles:
                     with suppress(Timeout), FileLock(self.work / "locks" / digest(name), patience):
@@ -142,7 +144,7 @@ class Job:
                 and self.weights.exists()
             ):
                 return
-            with _threads(_cores()):  # the count decides the order of sums, and must not depend on the launch
+            with threads(_cores()):  # the count decides the order of sums, and must not depend on the launch
                 look = work_out(tiles, settings, self.work / "look", show)
             for old in self.work.glob("look-*"):
                 old.unlink()
@@ -169,6 +171,7 @@ def _help(job: tuple, share: tuple[float, int, int]) -> None:
         if (parent := multiprocessing.parent_process()) and not parent.is_alive():
             raise SystemExit
 
+    tune()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     Job(*job).work_on(*share, check, check)
 
@@ -179,13 +182,3 @@ def _launcher(torchrun: str, slurm: str, alone: int) -> int:
 
 def _cores() -> int:
     return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16)
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(max(count, 1))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -11,10 +11,11 @@ from common.box import Box
 from common.cloud import Cloud
 from common.errors import InputError
 from common.io.atomic import atomic_output
+from common.io.formats import stamp
 from common.io.streams import LasStream
 from common.units import frame
 from pointcolor.survey.settings import Placing
-from pointcolor.survey.status import digest, stamp
+from pointcolor.survey.status import digest
 
 _SAME_GROUND = 0.5  # files that share more of their ground are two surveys of it, not neighbors
 _STEP = 1e-4  # in any unit, a short way

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,15 +11,10 @@ from typing import Any
 from filelock import FileLock
 
 from common.io.atomic import atomic_output
+from common.io.formats import stamp
 
 NAME = "pointcolor-status.json"
 FORMAT = 1
-
-
-def stamp(path: Path) -> tuple[int, int]:
-    """Return what changes when a file does."""
-    found = path.stat() if os.path.exists(path) else None  # noqa: PTH110 (Path's raises if permission is denied)
-    return (found.st_size, found.st_mtime_ns) if found else (0, 0)
 
 
 def digest(*values: object) -> str:

@@ -12,6 +12,7 @@ from common.cloud import Cloud, stored_colors
 from common.errors import InputError, naming
 from common.io.streams import Stream
 from common.units import DEGREES
+from pointcolor.process import threads
 from pointcolor.survey.settings import Settings
 
 if TYPE_CHECKING:  # these import PyTorch, which a tile that photos cover does not need
@@ -19,6 +20,7 @@ if TYPE_CHECKING:  # these import PyTorch, which a tile that photos cover does n
     from pointcolor.survey.look import Look
 
 Show = Callable[[str, float], None]  # what is being done, and the share of it that is finished
+_COLOR = "V6"  # three channels as one item, which NumPy moves faster than a row
 _ASSUMED = {"m": "meters", DEGREES: "degrees, with heights in meters"}
 
 
@@ -40,10 +42,10 @@ class Tile:
         self.stream, self.output, self.settings, self.show = stream, output, settings, show
         self.placing, self.remarks = settings.placing.of(stream), list(stream.remarks)
         self.rgb, self.covered = np.zeros((stream.count, 3), np.uint16), np.zeros(stream.count, bool)
-        self._stack, self._copied = ExitStack(), False
+        self._stack = ExitStack()
 
     def __enter__(self) -> "Tile":
-        self._copy = self._stack.enter_context(scratch(self.output))
+        self._stack.enter_context(self.stream.held(self._stack.enter_context(scratch(self.output))))
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -55,12 +57,11 @@ class Tile:
 
     def _parts(self) -> Iterator[tuple[slice, Cloud]]:
         first = 0
-        for part in self.stream.parts(not self.settings.recolor, None if self._copied else self._copy):
+        for part in self.stream.parts(not self.settings.recolor):
             if part.rgb is not None:
                 raise InputError(f"{self.stream.name}: it already has colors; add --recolor to replace them")
             yield slice(first, first := first + len(part)), part
             self.show("Reading", first / self.stream.count)
-        self._copied = True
 
     def photograph(self) -> None:
         if self.settings.photos:
@@ -75,9 +76,10 @@ class Tile:
         from pointcolor.survey.ground import CONTEXT, Ground
 
         ground = Ground(self.placing, self.settings.backend, self._stack.enter_context(scratch(self.output)))
-        for rows, part in self._parts():
-            with naming(self.stream.name):
-                ground.add(part, np.where(self.covered[rows], CONTEXT, np.arange(rows.start, rows.stop)))
+        with threads(1):  # the decoder has the other cores
+            for rows, part in self._parts():
+                with naming(self.stream.name):
+                    ground.add(part, np.where(self.covered[rows], CONTEXT, np.arange(rows.start, rows.stop)))
         if not ground.wanted and not self.covered.any():
             raise InputError(f"{self.stream.name}: no point has a finite position; export it again")
         for part in context:
@@ -89,7 +91,7 @@ class Tile:
         chosen = look(ground)
         with naming(self.stream.name):
             for places, colors, done in chosen.paint(ground, twice):
-                self.rgb[places] = stored_colors(colors, np.uint16)
+                self.rgb.view(_COLOR)[places, 0] = stored_colors(colors, np.uint16).view(_COLOR)[:, 0]
                 self.show("Coloring", done)
 
     def write(self) -> None:
@@ -98,4 +100,4 @@ class Tile:
         if gaps < count:
             note = f"colors are from aerial photos at {count - gaps} points, and predicted at {gaps}"
         self.show("Writing", 0)
-        self.stream.recolor(self.output, self.rgb, note, self._copy)
+        self.stream.recolor(self.output, self.rgb, note)

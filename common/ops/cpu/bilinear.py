@@ -18,10 +18,10 @@ def _within(index: Any, count: int) -> int:
 
 
 @helper
-def _corners(raster: Array, place: Array, point: int) -> Any:
-    """Return where the channels of the four cells round a point begin, and the cells' weights."""
+def corners(raster: Array, x: Any, y: Any) -> Any:
+    """Return where the channels of the four cells round a place begin, and the cells' weights."""
     height, width, channels = raster.shape
-    x, y, one = place[point, 0] - np.float32(0.5), place[point, 1] - np.float32(0.5), np.float32(1)
+    x, y, one = x - np.float32(0.5), y - np.float32(0.5), np.float32(1)
     column, row = np.int64(np.floor(x)), np.int64(np.floor(y))
     east, north = x - np.float32(column), y - np.float32(row)
     left, right = _within(column, width) * channels, _within(column + 1, width) * channels
@@ -30,24 +30,30 @@ def _corners(raster: Array, place: Array, point: int) -> Any:
     return (below + left, below + right, above + left, above + right), weights
 
 
+@helper
+def read(raster: Array, starts: Any, weights: Any, channel: int) -> Any:
+    """Return a vector of channels, blended from `corners`."""
+    total = splat(0)
+    for corner in range(4):
+        total = fma(splat(weights[corner]), load(raster, starts[corner] + channel), total)
+    return total
+
+
 @Kernel
 def _read(raster: Array, place: Array, out: Array) -> None:
     channels = raster.shape[2]
     for index in prange(len(out)):
         point = np.int64(index)
-        starts, weights = _corners(raster, place, point)
+        starts, weights = corners(raster, place[point, 0], place[point, 1])
         for channel in range(0, channels, LANES):
-            total = splat(0)
-            for corner in range(4):
-                total = fma(splat(weights[corner]), load(raster, starts[corner] + channel), total)
-            store(out, point * channels + channel, total)
+            store(out, point * channels + channel, read(raster, starts, weights, channel))
 
 
 @Kernel
 def _spread(raster: Array, place: Array, gradient: Array) -> None:
     channels = raster.shape[2]
     for point in range(len(gradient)):
-        starts, weights = _corners(raster, place, point)
+        starts, weights = corners(raster, place[point, 0], place[point, 1])
         for channel in range(0, channels, LANES):
             value = load(gradient, point * channels + channel)
             for corner in range(4):

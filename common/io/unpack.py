@@ -1,0 +1,45 @@
+"""Decompress a LAZ file in a process of its own. The decoder holds Python's lock, so a thread would gain nothing."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+
+@contextmanager
+def unpacking(path: Path, part: int, size: int, scratch: IO[bytes]) -> Iterator[Callable[[int], bytes]]:
+    """Start filling an empty file with the raw records, of `size` bytes each, `part` of them at a time.
+
+    Yield a function that waits for the part of some number, and returns it.
+    """
+    arguments = sys.executable, "-P", __file__, str(path), str(part)
+    with subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=scratch, stderr=subprocess.PIPE) as process:
+        done = 0
+
+        def read(index: int) -> bytes:
+            nonlocal done
+            assert process.stderr
+            last = b"it was stopped"
+            while done <= index:
+                if not (line := process.stderr.readline()):
+                    raise ValueError(last.decode(errors="replace"))  # the end of a traceback
+                done, last = done + (line == b".\n"), line
+            return os.pread(scratch.fileno(), part * size, index * part * size)
+
+        try:
+            yield read
+        finally:
+            process.kill()
+
+
+if __name__ == "__main__":
+    import laspy
+
+    with laspy.open(sys.argv[1]) as reader:
+        for points in reader.chunk_iterator(int(sys.argv[2])):
+            sys.stdout.buffer.write(points.array.data)
+            sys.stdout.flush()
+            print(".", file=sys.stderr, flush=True)
