@@ -18,6 +18,7 @@ from common.patches import SURVEY_SPACING
 
 BLOCK = 32.0  # meters along a square
 CONTEXT = -1  # the row of a point that is not to be colored
+_TALLEST = 3000  # meters from the usual height: a point farther off would cost the others their float32 precision
 _FIELDS = np.dtype(
     [("row", "i4"), ("intensity", "f4"), *((name, "u1") for name in lidar.ATTRIBUTES[1:]), ("rgb", "u1", 3)], align=True
 )
@@ -96,6 +97,9 @@ class Spool:
         """Return some points as a model reads them, given the survey's intensity scale."""
         columns = lidar.scaled({name: records.fields[name] for name in self._attributes}, scale)
         attributes = {name: torch.from_numpy(values).to(device) for name, values in columns.items()}
+        z = records.xyz[:, 2]
+        middle = np.median(z[:: len(z) // 99 + 1])
+        z.clip(middle - _TALLEST, middle + _TALLEST, out=z)
         xyz, mask = (torch.from_numpy(array).to(device) for array in (records.xyz, scored))
         size = UNGUIDED_RATIO * SURVEY_SPACING
         return make_batch(xyz, None, (0, 0, 0), size, SURVEY_SPACING, attributes=attributes, scored=mask)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
 from common.ops.retouch import TERMS
-from point2color_lightning.terrain import Guides, box_sum
+from point2color_lightning.maps import Guides, box_sum
 
 _BLOCK = 4  # cells: one fit for each block, over 3 by 3 blocks
 _RIDGE = 0.003

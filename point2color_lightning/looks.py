@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, cross_entropy
 
-from point2color_lightning.terrain import MAPS
+from point2color_lightning.maps import MAPS
 
 _MAX_SHIFT = 2  # meters
 _WIDTH = 32

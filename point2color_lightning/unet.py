@@ -17,9 +17,10 @@ from common.model import Model
 from common.ops.raster_mlp import raster_mlp
 from common.ops.retouch import retouch
 from common.patches import SURVEY_SPACING, Patching
-from point2color_lightning import terrain
 from point2color_lightning.edges import edge_terms
 from point2color_lightning.looks import Looks
+from point2color_lightning.maps import MAPS, TRAITS, Guides, own_guides
+from point2color_lightning.terrain import Terrain, terrain
 
 _CODE = 16  # channels that the points read
 _GRAY, _CONTRAST = 0.45, 0.25  # colors start near this gray, and move this far for a unit of output
@@ -74,14 +75,14 @@ class TerrainUNet(Model):
         self.widths, self.depths, self.turn = widths, depths, turn
         self.sharpness, self.saturation = sharpness, saturation
         self.recipe = {"guide": False, "attributes": list(ATTRIBUTES)}
-        entries = [_conv(terrain.MAPS, widths[0], 3), *(_conv(*pair, 2, 2, 0.7) for pair in pairwise(widths))]
+        entries = [_conv(MAPS, widths[0], 3), *(_conv(*pair, 2, 2, 0.7) for pair in pairwise(widths))]
         self.down = nn.ModuleList(
             nn.Sequential(entry, *(_Residual(width) for _ in range(depth)))
             for entry, width, depth in zip(entries, widths, depths, strict=True)
         )
         self.narrow = nn.ModuleList(_conv(wide, narrow, 1, gain=0.5) for narrow, wide in pairwise(widths))
         self.up = nn.ModuleList([_conv(widths[0], _CODE, 3, gain=0.5), *map(_Residual, widths[1:-1])])
-        self.traits, self.colors = nn.Linear(terrain.TRAITS, _CODE), nn.Linear(_CODE, 3)
+        self.traits, self.colors = nn.Linear(TRAITS, _CODE), nn.Linear(_CODE, 3)
         self.looks, self.dropout = Looks(looks), nn.Dropout2d(dropout)
         nn.init.constant_(self.traits.bias, 0.5)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -96,11 +97,11 @@ class TerrainUNet(Model):
         convolutions = sum((depth + 1) * 2**level for level, depth in enumerate(self.depths))
         return math.ceil((convolutions + _BEYOND) / (UNGUIDED_RATIO * SURVEY_SPACING))
 
-    def _terrain(self, batch: Batch) -> terrain.Terrain:
+    def _terrain(self, batch: Batch) -> Terrain:
         plans, key = batch.grid.plans, ("terrain", 2 ** (len(self.widths) - 1), not self.training)
         if key not in plans:
             with torch.autocast(batch.xyz.device.type, enabled=False):
-                plans[key] = terrain.terrain(batch, *key[1:])
+                plans[key] = terrain(batch, *key[1:])
         return plans[key]
 
     @torch.no_grad()
@@ -121,12 +122,12 @@ class TerrainUNet(Model):
         counts = torch.searchsorted(rows, batch.samples).diff().tolist()
         with torch.autocast(batch.xyz.device.type, enabled=False):
             samples = zip(code, *self.looks(batch.ids), place.split(counts), traits.split(counts), strict=True)
-            parts = [self._points(terrain.Guides(*(one[b] for one in guides)), *own) for b, own in enumerate(samples)]
+            parts = [self._points(Guides(*(one[b] for one in guides)), *own) for b, own in enumerate(samples)]
         colors = parts[0] if len(parts) == 1 else torch.cat(parts)
         return colors if len(rows) == len(batch.xyz) else torch.zeros_like(batch.xyz).index_copy_(0, rows, colors)
 
     def _points(
-        self, guides: terrain.Guides, code: Tensor, tint: Tensor, shift: Tensor, place: Tensor, traits: Tensor
+        self, guides: Guides, code: Tensor, tint: Tensor, shift: Tensor, place: Tensor, traits: Tensor
     ) -> Tensor:
         """Return the colors of one sample's points."""
         if self.training:  # places get no gradient; this adds 0, and gives the shift one
@@ -144,7 +145,7 @@ class TerrainUNet(Model):
         centers = torch.stack(torch.meshgrid(width, height, indexing="xy"), 2).flatten(0, 1)
         cells = raster_mlp(code, centers, shift * 0, guides.traits.flatten(0, 1), first, last)
         terms = edge_terms(cells.T.unflatten(1, code.shape[:2]) * self.sharpness, guides)
-        return retouch(colors, terms, place, terrain.own_guides(traits))
+        return retouch(colors, terms, place, own_guides(traits))
 
     def _code(self, maps: Tensor) -> Tensor:
         skips = [maps.contiguous(memory_format=torch.channels_last)]

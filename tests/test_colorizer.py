@@ -113,7 +113,7 @@ def test_windows_give_the_colors_of_one_pass(colorizer, monkeypatch):
     assert len(shares) > 8 and shares[-1] == 1
 
 
-@pytest.mark.parametrize("rise", [-130, 400])
+@pytest.mark.parametrize("rise", [-130, 400, -2e7])
 def test_a_stray_point_changes_nothing_round_it(colorizer, cloud, rgb, rise):
     found = colorizer(added(cloud, cloud.xyz[:1] + np.array([0, 0, rise]), intensity=9000))
     assert np.abs(found[:-1] - rgb).max() < 0.5 / 255 and found[-1].all()

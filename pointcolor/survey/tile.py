@@ -86,7 +86,7 @@ class Tile:
             ground.add(part, counted=False)
         if ground.assumed:
             self.remarks.append(
-                f"No CRS is stated, so the units were taken as {_ASSUMED[ground.assumed]}; --units overrides that."
+                f"No usable CRS is stated, so the units were taken as {_ASSUMED[ground.assumed]}; --units overrides that."
             )
         chosen = look(ground)
         with naming(self.stream.name):
