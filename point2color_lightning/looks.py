@@ -8,6 +8,8 @@ from torch.nn.functional import avg_pool2d, cross_entropy
 
 from point2color_lightning.maps import MAPS
 
+JUDGED, TAUGHT = 1, 2  # by the judge, or by learning other colors under the blend
+_PURPLE_KEPT = 0.2  # of the amount by which green lies below both red and blue
 _MAX_SHIFT = 2  # meters
 _WIDTH = 32
 
@@ -27,7 +29,7 @@ class Looks(nn.Module):
         self.judge = nn.Sequential(nn.Conv2d(MAPS, _WIDTH, 2, 2), nn.ReLU(), nn.Conv2d(_WIDTH, _WIDTH, 2, 2), nn.ReLU())
         self.verdict = nn.Sequential(nn.Linear(_WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, len(names)))
         self.blend = nn.Buffer(torch.full([len(names)], 1 / len(names)))
-        self.fixed = nn.Buffer(torch.zeros(()))  # 1 once the network has learned other colors under this blend
+        self.fixed = nn.Buffer(torch.zeros(()))  # JUDGED or TAUGHT once the blend is not to change
 
     def labels(self, ids: Sequence[str]) -> Tensor:
         """Return the look whose folder each sample's file lies in, or -1."""
@@ -49,7 +51,17 @@ class Looks(nn.Module):
         if self.training:
             labels = self.labels(ids)
             blends = torch.cat([torch.eye(len(self.names)).to(blends), self.blend[None]])[labels]
-            self.fixed.copy_((labels < 0).any() | self.fixed.bool())
+            self.fixed.masked_fill_((labels < 0).any(), TAUGHT)
         return torch.eye(4, 3).to(blends) + torch.tensordot(blends, self.changes, 1), blends @ (
             self.shifts * 2
         ).tanh() * _MAX_SHIFT
+
+    def tamed(self, colors: Tensor) -> Tensor:
+        """Take the purple out of (N, 3) colors in place, unless a user's examples may have asked for it.
+
+        A roof that could be red or blue but not green averages to it, though next to no roof has it.
+        """
+        if self.fixed != TAUGHT:
+            red, green, blue = colors.T
+            green.add_(torch.minimum(red, blue).sub_(green).relu_(), alpha=1 - _PURPLE_KEPT)
+        return colors

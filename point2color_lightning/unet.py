@@ -18,7 +18,7 @@ from common.ops.raster_mlp import raster_mlp
 from common.ops.retouch import retouch
 from common.patches import SURVEY_SPACING, Patching
 from point2color_lightning.edges import edge_terms
-from point2color_lightning.looks import Looks
+from point2color_lightning.looks import JUDGED, Looks
 from point2color_lightning.maps import MAPS, TRAITS, Guides, own_guides
 from point2color_lightning.terrain import Terrain, terrain
 
@@ -110,7 +110,7 @@ class TerrainUNet(Model):
             return self
         model, areas = copy.deepcopy(self), torch.cat([one[:, 0].sum((1, 2)) for one in maps]) + 1e-3
         model.looks.blend.copy_((areas / areas.sum() @ torch.cat(list(map(self.looks.resemblance, maps)))).softmax(0))
-        model.looks.fixed.fill_(1)
+        model.looks.fixed.fill_(JUDGED)
         return model
 
     def own_losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -145,7 +145,7 @@ class TerrainUNet(Model):
         centers = torch.stack(torch.meshgrid(width, height, indexing="xy"), 2).flatten(0, 1)
         cells = raster_mlp(code, centers, shift * 0, guides.traits.flatten(0, 1), first, last)
         terms = edge_terms(cells.T.unflatten(1, code.shape[:2]) * self.sharpness, guides)
-        return retouch(colors, terms, place, own_guides(traits))
+        return self.looks.tamed(retouch(colors, terms, place, own_guides(traits)))
 
     def _code(self, maps: Tensor) -> Tensor:
         skips = [maps.contiguous(memory_format=torch.channels_last)]
