@@ -34,7 +34,11 @@ def adapt(model: Model, examples: Sequence[Example], device: torch.device, progr
     patching, random = model.patching or model.training_patch, np.random.default_rng(0)
     places = [(one, block) for one in examples for block, _, wanted in zip(*one[0].blocks(), strict=True) if wanted]
     model = copy.deepcopy(model.settled(batch for one in examples for batch in samples(*one, device))).train()
-    fast = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu.get_capabilities().get("avx512_bf16", False)
+    fast = (
+        torch.cuda.is_bf16_supported()
+        if device.type == "cuda"
+        else torch.cpu.get_capabilities().get("avx512_bf16", False)
+    )
     steps = math.ceil(min(STEPS, _SHOWINGS * max(len(places) * (BLOCK / patching.context) ** 2 / _PATCHES, 1)))
     optimizer = make_optimizer("adam", model.parameters(), LR, 0, (0.9, 0.99))
     schedule, pool, cut = linear_schedule(optimizer, steps, steps / 10), deque[Batch](), 0

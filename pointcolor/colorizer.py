@@ -70,7 +70,7 @@ class Colorizer:
         if not isinstance(cloud, Cloud):
             raise InputError(f"the cloud is a {type(cloud).__name__}; pass a pointcolor.Cloud, such as Cloud(xyz)")
         stream, rgb = Stream(cloud, "the cloud"), np.zeros((len(cloud), 3), np.float32)
-        ground = Ground(Placing(crs, units).of(stream), self.backend)
+        ground = Ground(Placing(crs, units).of(stream), self.backend, whole=len(cloud))
         for index, part in enumerate(stream.parts(colors=False)):
             ground.add(part, index * PART + np.arange(len(part)))
         if not ground.wanted:

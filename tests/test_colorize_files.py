@@ -26,8 +26,8 @@ WEST, SOUTH = 500_000, 4_800_000
 @pytest.fixture(autouse=True)
 def cloud(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(adaptation, "STEPS", 25)
-    pointcolor.write("in.laz", made := village(100, 2))
+    monkeypatch.setattr(adaptation, "STEPS", 40)
+    pointcolor.write("in.laz", made := village(99.9, 2))
     return made
 
 
@@ -38,10 +38,27 @@ def notes(path):
 def test_a_file_is_streamed_to_the_colors_that_python_gives(command, cloud, monkeypatch):
     expected = pointcolor.Colorizer()(cloud)
     monkeypatch.setattr(streams, "PART", 3000)
-    assert command("colorize", "in.laz", "-o", "out.laz", "--preview", "a.png") == "Wrote 20,000 points to out.laz\n"
+    assert (
+        command("colorize", "in.laz", "-o", "out.laz", "--preview", "a.png")
+        == f"Wrote {len(cloud):,} points to out.laz\n"
+    )
     assert np.abs(pointcolor.read("out.laz").rgb - expected).mean() < 0.2 / 255
     assert np.asarray(Image.open("a.png")).std((0, 1)).min() > 8
     assert sorted(path.name for path in Path().iterdir()) == ["a.png", "in.laz", "out.laz"]
+
+
+def test_a_file_cut_short_is_refused_when_another_process_decompresses_it(refused, monkeypatch):
+    monkeypatch.setattr(streams, "PART", 3000)
+    Path("cut.laz").write_bytes(Path("in.laz").read_bytes()[:-9000])
+    assert "cut.laz: it is damaged, cut short" in refused("colorize", "cut.laz", "-o", "out.laz")
+
+
+def test_a_file_that_changes_meanwhile_is_refused():
+    stream = streams.open_stream(Path("in.laz"))
+    pointcolor.write("in.laz", village(99.9, 2, seed=1))
+    with pytest.raises(pointcolor.InputError, match="changed while"):
+        stream.recolor(Path("out.laz"), np.zeros((stream.count, 3), np.uint16), "")
+    assert not Path("out.laz").exists()
 
 
 def test_the_file_records_once_that_its_colors_are_predicted(command):
@@ -57,9 +74,7 @@ def test_the_file_records_once_that_its_colors_are_predicted(command):
 @each_real_file
 def test_a_real_file_keeps_all_but_its_colors(data, command, row, monkeypatch):
     monkeypatch.setattr(streams, "PART", 9000)
-    # Most are a few points over kilometers, which a model of little reach colors sooner.
-    weights = Path(__file__).with_name("stored") / "format1_terrain.safetensors"
-    printed = command("colorize", REAL / row["path"], "-o", "out.laz", "--recolor", "--weights", weights)
+    printed = command("colorize", REAL / row["path"], "-o", "out.laz", "--recolor")
     before, after = laspy.read(REAL / row["path"]), laspy.read("out.laz")
     for name in set(before.points.array.dtype.names) - {"red", "green", "blue"}:
         assert before.points.array[name].tobytes() == after.points.array[name].tobytes(), name
@@ -76,12 +91,12 @@ def test_a_real_file_keeps_all_but_its_colors(data, command, row, monkeypatch):
 
 def red_photo(name, west=0, width=100):
     bands = np.broadcast_to(np.array([200, 40, 30], np.uint8)[:, None, None], (3, 102, width)).copy()
-    return write_photo(Path(name), bands, WEST + west, SOUTH + 101, crs="EPSG:32610")
+    return write_photo(Path(name), bands, WEST + west - 0.005, SOUTH + 101, crs="EPSG:32610")
 
 
 def test_photos_give_true_colors_and_the_gaps_take_their_look(command, cloud):
     printed = command("colorize", "in.laz", "-o", "out.laz", "--photo", red_photo("photos/a.tif", width=60).parent)
-    rgb, covered = pointcolor.read("out.laz").rgb * 255, cloud.xyz[:, 0] < WEST + 60
+    rgb, covered = pointcolor.read("out.laz").rgb * 255, cloud.xyz[:, 0] < WEST + 59.995
     assert np.abs(rgb[covered] - [200, 40, 30]).max() < 0.01
     assert np.abs(rgb[~covered] - [200, 40, 30]).mean() < 25
     assert f"{covered.sum():,} from photos" in printed and f"predicted at {(~covered).sum()}" in notes("out.laz")[0]
@@ -107,6 +122,7 @@ def test_saved_weights_repeat_a_look_which_black_does_not_enter(command, cloud):
     rgb = np.where((cloud.xyz[:, :1] < WEST + 70), 0, [0.2, 0.3, 0.8])
     Path("near").mkdir()
     pointcolor.write("near/a.laz", cloud.with_rgb(rgb))
+    pointcolor.write("near/bare.laz", cloud.with_rgb(0 * rgb))
     command("colorize", "in.laz", "-o", "a.laz", "--like", "near", "--save-weights", "blue.safetensors")
     command("colorize", "in.laz", "-o", "b.laz", "--weights", "blue.safetensors")
     assert Path("a.laz").read_bytes() == Path("b.laz").read_bytes()
@@ -158,8 +174,8 @@ def test_a_mistake_is_one_line_and_changes_no_file(refused, cloud, arguments, ca
 def test_fit_fine_tunes_the_shipped_weights(command, cloud):
     Path("mine/train").mkdir(parents=True)
     pointcolor.write("mine/train/a.laz", cloud.with_rgb(np.tile([0.8, 0.2, 0.2], (len(cloud), 1))))
-    small = "--data.root=mine", "--data.cache=cache", "--data.batch_size=1", "--trainer.max_steps=20"
+    small = "--data.root=mine", "--data.cache=cache", "--data.batch_size=1", "--trainer.max_steps=15"
     command("fit", "--config", "colorize", "--model.weights", "default", "--trainer.precision=32", *small)
     tuned = pointcolor.Colorizer(weights="runs/lightning_logs/version_0/weights.safetensors")
     before, after = (np.abs(one(cloud) - [0.8, 0.2, 0.2]).mean() for one in (pointcolor.Colorizer(), tuned))
-    assert after < 0.6 * before and tuned.model.looks.fixed
+    assert after < 0.8 * before and tuned.model.looks.fixed

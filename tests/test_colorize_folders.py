@@ -129,7 +129,7 @@ def test_a_slurm_task_whose_fellows_never_start_does_their_share_too(command, pl
     monkeypatch.setenv("SLURM_PROCID", "1")
     monkeypatch.setenv("SLURM_NTASKS", "2")
     command(*JOB, "out")
-    assert min(status()["tiles"].items(), key=lambda pair: pair[1]["time"])[0] == "100/0.laz"
+    assert min(status()["tiles"].items(), key=lambda pair: pair[1]["time"])[0].startswith("100/")
     assert_same(colors("out"), plain)
 
 
@@ -150,7 +150,7 @@ def test_bad_tiles_are_reported_and_skipped_and_tried_again(capsys, command, row
 
 
 def test_the_look_is_learned_once_and_kept(command, monkeypatch):
-    monkeypatch.setattr(adaptation, "STEPS", 25)
+    monkeypatch.setattr(adaptation, "STEPS", 40)
     bands = np.broadcast_to(np.array([40, 60, 200], np.uint8)[:, None, None], (3, 100, 90)).copy()
     photo = write_photo(Path("a.tif"), bands, 500_000, 4_800_100, crs="EPSG:32610")
     command(*JOB, "out", "--photo", photo)

@@ -143,6 +143,14 @@ def test_degenerate_clouds_get_finite_colors(colorizer, xyz):
     assert np.isfinite(found).all() and not found[-1].any() and found[0].any()
 
 
+def test_only_a_thinned_sample_is_shrunk(colorizer, cloud, rgb):
+    shares = []
+    colorizer(replace(part(cloud, slice(2000)), xyz=cloud.xyz[:2000] * [100, 100, 1]), progress=shares.append)
+    assert len(shares) == 1
+    strays = cloud.xyz[0] + np.random.default_rng(0).uniform(1e3, 1e5, (20, 3)) * [1, 1, 0]
+    assert gap(colorizer(added(cloud, strays))[:-20], rgb) < 0.1
+
+
 def test_the_reference_back_end_agrees(cloud, rgb):
     assert np.abs(Colorizer(device="cpu", backend="reference")(cloud) - rgb).max() < 1e-3
 

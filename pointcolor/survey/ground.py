@@ -12,20 +12,21 @@ from common.cloud import Cloud, stored_colors
 from common.errors import InputError, naming
 from common.io.streams import Stream, open_stream
 from common.ops.backends import use_backend
-from common.spool import CONTEXT, Spool
+from common.spool import BLOCK, CONTEXT, Spool
 from common.units import Frame, assumed_units, frame
 from pointcolor.survey.settings import Placing
 
+_SPARSEST, _FEW_BLOCKS = 50, 300  # points a block; and blocks that are soon colored, however bare
 _SAMPLED_FILES, _SAMPLED_POINTS = 12, 20_000_000
 _Stream = TypeVar("_Stream", bound=Stream)
 
 
 class Ground:
-    """Points in one CRS, and a tally of their intensities."""
+    """Points in one CRS, and a tally of their intensities. `whole` is their number, if they are a survey alone."""
 
-    def __init__(self, placing: Placing, backend: str, scratch: IO[bytes] | None = None) -> None:
+    def __init__(self, placing: Placing, backend: str, scratch: IO[bytes] | None = None, whole: int = 0) -> None:
         self.placing, self.spool, self.tally = placing, Spool(scratch), lidar.tally({})
-        self._backend = backend
+        self._backend, self._whole = backend, whole
         self.assumed, self.wanted = "", 0  # the units, if nothing states them; the points that are not mere context
         self._frame: Frame | None = None
 
@@ -38,7 +39,9 @@ class Ground:
             return
         if self._frame is None:
             self.assumed = "" if any(self.placing) else assumed_units(part.xyz)
-            self._frame = frame(part.xyz, *self.placing)
+            self._frame = meters = frame(part.xyz, *self.placing)
+            if self._whole and (share := _shrinking(meters(part.xyz), self._whole)) < 1:
+                self._frame = lambda xyz: meters(xyz) * [share, share, share**0.5]
         rgb = stored_colors(part.rgb) if colored and part.rgb is not None else None
         with use_backend(self._backend):
             self.spool.add(self._frame(part.xyz), part.attributes, rows, rgb)
@@ -55,6 +58,18 @@ class Ground:
         known = np.zeros(len(part), bool) if part.rgb is None else part.rgb @ np.ones(3, np.float32) > 0
         known &= ~lidar.is_noise(part.attributes.get("classification", np.uint8(0)))
         self.add(part, np.where(known, 0, CONTEXT), colored=True)
+
+
+def _shrinking(xyz: np.ndarray, whole: int) -> float:
+    """Return what to scale a thinned sample of a survey by, given some of its points.
+
+    At full size a model would see lone points, and take minutes over the empty ground between them.
+    """
+    columns, side = (xyz[:, axis] - xyz[0, axis] for axis in (0, 1)), BLOCK
+    east, north = (np.floor(column / BLOCK).astype(np.int64) for column in columns)
+    while len(np.unique(east << 32 ^ north & 0xFFFFFFFF)) > max(whole / _SPARSEST, _FEW_BLOCKS * (side == BLOCK), 1):
+        east, north, side = east >> 1, north >> 1, side * 2
+    return 1 if side == BLOCK else BLOCK / side / 2
 
 
 def examples(

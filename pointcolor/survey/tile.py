@@ -71,18 +71,21 @@ class Tile:
                 rgb, self.covered[rows] = photo_colors(self.settings.photos, part.xyz[:, :2], self.placing.crs)
                 self.rgb[rows] = stored_colors(rgb, np.uint16)
 
-    def guess(self, look: Callable[["Ground"], "Look"], context: Iterable[Cloud] = (), twice: bool = False) -> None:
-        """Color the gaps. `context` is other files' points nearby; with `twice`, some may repeat this file's."""
+    def guess(
+        self, look: Callable[["Ground"], "Look"], context: Iterable[Cloud] | None = None, twice: bool = False
+    ) -> None:
+        """Color the gaps. In a folder, `context` is other files' points; with `twice`, some may be repeats."""
         from pointcolor.survey.ground import CONTEXT, Ground
 
-        ground = Ground(self.placing, self.settings.backend, self._stack.enter_context(scratch(self.output)))
+        file = self._stack.enter_context(scratch(self.output))
+        ground = Ground(self.placing, self.settings.backend, file, self.stream.count * (context is None))
         with threads(1):  # the decoder has the other cores
             for rows, part in self._parts():
                 with naming(self.stream.name):
                     ground.add(part, np.where(self.covered[rows], CONTEXT, np.arange(rows.start, rows.stop)))
         if not ground.wanted and not self.covered.any():
             raise InputError(f"{self.stream.name}: no point has a finite position; export it again")
-        for part in context:
+        for part in context or ():
             ground.add(part, counted=False)
         if ground.assumed:
             self.remarks.append(
