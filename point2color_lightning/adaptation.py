@@ -29,8 +29,10 @@ _SCORED = 10_000  # points a patch
 Example = tuple[Spool, float]  # ground whose wanted points have true colors, and its intensity scale
 
 
-def adapt(model: Model, examples: Sequence[Example], device: torch.device, progress: Callable[[float], None]) -> Model:
-    """Return a copy of a model that has learned from the examples."""
+def adapt(
+    model: Model, examples: Sequence[Example], device: torch.device, progress: Callable[[float], None], effort: float
+) -> Model:
+    """Return a copy of a model that has learned from the examples, in up to a share `effort` of the usual steps."""
     patching, random = model.patching or model.training_patch, np.random.default_rng(0)
     places = [(one, block) for one in examples for block, _, wanted in zip(*one[0].blocks(), strict=True) if wanted]
     model = copy.deepcopy(model.settled(batch for one in examples for batch in samples(*one, device))).train()
@@ -39,7 +41,7 @@ def adapt(model: Model, examples: Sequence[Example], device: torch.device, progr
         if device.type == "cuda"
         else torch.cpu.get_capabilities().get("avx512_bf16", False)
     )
-    steps = math.ceil(min(STEPS, _SHOWINGS * max(len(places) * (BLOCK / patching.context) ** 2 / _PATCHES, 1)))
+    steps = math.ceil(min(STEPS * effort, _SHOWINGS * max(len(places) * (BLOCK / patching.context) ** 2 / _PATCHES, 1)))
     optimizer = make_optimizer("adam", model.parameters(), LR, 0, (0.9, 0.99))
     schedule, pool, cut = linear_schedule(optimizer, steps, steps / 10), deque[Batch](), 0
     with torch.random.fork_rng([device] * (device.type == "cuda")), torch.enable_grad():

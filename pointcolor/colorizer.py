@@ -85,11 +85,11 @@ class Colorizer:
         """Write the weights, with the look that `like` gave them."""
         stored.save(Path(path), self.model)
 
-    def learn(self, grounds: Sequence[Ground], progress: Progress = lambda _: None) -> None:
+    def learn(self, grounds: Sequence[Ground], progress: Progress = lambda _: None, effort: float = 1) -> None:
         from point2color_lightning.adaptation import adapt
 
         with use_backend(self.backend):
-            self.model = adapt(self.model, [(one.spool, one.scale) for one in grounds], self.device, progress)
+            self.model = adapt(self.model, [(one.spool, one.scale) for one in grounds], self.device, progress, effort)
 
     def settled(self, grounds: Sequence[Ground], scale: float) -> Model:
         """Return the model with the look that suits some ground, unless it has been given one."""

@@ -143,6 +143,11 @@ def test_degenerate_clouds_get_finite_colors(colorizer, xyz):
     assert np.isfinite(found).all() and not found[-1].any() and found[0].any()
 
 
+def test_absurd_coordinates_are_refused(colorizer):
+    with pytest.raises(InputError, match="no survey has"):
+        colorizer(Cloud([[0, 0, 0], [0, 0, 1e300]]))
+
+
 def test_only_a_thinned_sample_is_shrunk(colorizer, cloud, rgb):
     shares = []
     colorizer(replace(part(cloud, slice(2000)), xyz=cloud.xyz[:2000] * [100, 100, 1]), progress=shares.append)

@@ -6,9 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,6 +21,11 @@ from pointcolor.commands.shared import check_outputs, check_paths, check_preview
 from pointcolor.survey.settings import Placing, Settings
 from pointcolor.survey.tile import Tile
 
+if TYPE_CHECKING:  # these import PyTorch, which a mistake or a tile that photos cover should not wait for
+    from pointcolor.survey.ground import Ground
+    from pointcolor.survey.look import Look
+
+_WORTH_LEARNING = 5000  # points that photos miss. A few specks do not need a well-learned look
 _PREVIEW_POINTS = 4_000_000
 
 
@@ -63,11 +67,11 @@ def _file(
     stream = open_stream(source, not settings.recolor, whole=not formats.is_survey(output))
     with progress_bar() as show, Tile(stream, output, settings, show) as tile:
 
-        @cache
-        def look(ground: Any) -> Any:
+        def look(ground: "Ground") -> "Look":
             from pointcolor.survey.look import work_out
 
-            found = work_out([stream], settings, output, show, ground)
+            effort = 1 if settings.like or save_weights else min(0.1 + tile.gaps / _WORTH_LEARNING, 1)
+            found = work_out([stream], settings, output, show, ground, effort)
             if save_weights:
                 found.colorizer.save(save_weights)
             return found

@@ -16,6 +16,7 @@ from common.spool import BLOCK, CONTEXT, Spool
 from common.units import Frame, assumed_units, frame
 from pointcolor.survey.settings import Placing
 
+_FARTHEST = 1e12
 _SPARSEST, _FEW_BLOCKS = 50, 300  # points a block; and blocks that are soon colored, however bare
 _SAMPLED_FILES, _SAMPLED_POINTS = 12, 20_000_000
 _Stream = TypeVar("_Stream", bound=Stream)
@@ -33,8 +34,10 @@ class Ground:
     def add(self, part: Cloud, rows: Any = CONTEXT, colored: bool = False, counted: bool = True) -> None:
         """Take the points that have a position, and if `colored` their colors. Each of `rows` may be CONTEXT."""
         rows = np.broadcast_to(rows, len(part))
-        if not np.isfinite(part.xyz.sum()):
+        if not -_FARTHEST < part.xyz.min(initial=0) <= part.xyz.max(initial=0) < _FARTHEST:
             part, rows = part.finite(), rows[np.isfinite(part.xyz).all(1)]
+            if np.abs(part.xyz).max(initial=0) >= _FARTHEST:
+                raise InputError(f"a coordinate is over {_FARTHEST:g}, which no survey has; export it again")
         if not len(part):
             return
         if self._frame is None:

@@ -29,7 +29,9 @@ class Look(NamedTuple):
         return self.colorizer.paint(self.colorizer.model, ground, scale, twice)
 
 
-def work_out(tiles: Sequence[Stream], settings: Settings, near: Path, show: Show, own: Ground | None = None) -> Look:
+def work_out(
+    tiles: Sequence[Stream], settings: Settings, near: Path, show: Show, own: Ground | None = None, effort: float = 1
+) -> Look:
     """Return a job's look, from a sample of its tiles, or from its one tile's ground. Bad tiles are passed over."""
     colorizer = Colorizer(None, settings.weights, settings.device, settings.backend)
     with ExitStack() as stack:
@@ -55,7 +57,7 @@ def work_out(tiles: Sequence[Stream], settings: Settings, near: Path, show: Show
                 _add_photographed(found := ground(tile), tile, settings)
                 known += [found] * bool(found.wanted)
         if known:
-            colorizer.learn(known, lambda share: show("Learning", share))
+            colorizer.learn(known, lambda share: show("Learning", share), effort)
         scale = lidar.intensity_scale(sum((one.tally for one in sample), lidar.tally({})))
         colorizer.model = colorizer.settled(sample, scale)
     return Look(colorizer, scale)

@@ -43,7 +43,7 @@ class Status:
         self.path, self._lock, self._keys, self._sizes, self._began = folder / NAME, FileLock(lock), keys, sizes, began
         self.tiles: dict[str, dict[str, Any]] = {}  # what came of each that needs no more work
         self.refresh()
-        self._before = {name for name in self.tiles if self.tiles[name]["time"] < began}
+        self._before, self._since = set(self.tiles), time.time()
 
     def refresh(self) -> None:
         """A failure holds only for the run that met it, and a success only while its output is there."""
@@ -61,7 +61,7 @@ class Status:
     def seconds_left(self) -> float | None:
         left = sum(size for name, size in self._sizes.items() if name not in self.tiles)
         done = sum(self._sizes[name] for name in self.tiles.keys() - self._before - self.failed.keys())
-        return round(left / done * (time.time() - self._began)) if done else None if left else 0
+        return round(left / done * (time.time() - self._since)) if done else None if left else 0
 
     def record(self, name: str | None = None, **facts: Any) -> None:
         """Write the file, with what came of one more tile."""
