@@ -16,7 +16,7 @@ from common.spool import BLOCK, Records, Spool
 
 WINDOW_POINTS = 3_000_000  # with its context
 WINDOW_SIDES = 4, 20  # blocks: the widest that is never split, and the widest of all
-_SAMPLES, _SAMPLE_SIDE, _SAMPLE_LEAST = 16, 3, 1000  # squares, the blocks along one, and the points worth reading
+_SAMPLES, _SAMPLE_SIDE, _SAMPLE_LEAST = 32, 3, 1000  # squares, the blocks along one, and the points worth reading
 
 
 def halo(model: Model) -> int:

@@ -88,9 +88,8 @@ class Tile:
         for part in context or ():
             ground.add(part, counted=False)
         if ground.assumed:
-            self.remarks.append(
-                f"No usable CRS is stated, so the units were taken as {_ASSUMED[ground.assumed]}; --units overrides that."
-            )
+            units = _ASSUMED[ground.assumed]
+            self.remarks.append(f"No usable CRS is stated, so the units were taken as {units}; --units overrides that.")
         chosen = look(ground)
         with naming(self.stream.name):
             for places, colors, done in chosen.paint(ground, twice):
