@@ -20,6 +20,7 @@ from point2color_lightning.losses import point_l1
 
 STEPS = 200
 LR = 1e-3
+_WITHOUT_BF16 = 0.6  # the share of the steps that then fits in the same time
 _PATCHES = 4  # in a batch
 _SHOWINGS = 40  # of the same ground, at most: a small example must not be memorized
 _REUSE = 4  # steps for each batch that is cut, since cutting one costs more than learning from it
@@ -41,7 +42,12 @@ def adapt(
         if device.type == "cuda"
         else torch.cpu.get_capabilities().get("avx512_bf16", False)
     )
-    steps = math.ceil(min(STEPS * effort, _SHOWINGS * max(len(places) * (BLOCK / patching.context) ** 2 / _PATCHES, 1)))
+    steps = math.ceil(
+        min(
+            STEPS * effort * (1 if fast else _WITHOUT_BF16),
+            _SHOWINGS * max(len(places) * (BLOCK / patching.context) ** 2 / _PATCHES, 1),
+        )
+    )
     optimizer = make_optimizer("adam", model.parameters(), LR, 0, (0.9, 0.99))
     schedule, pool, cut = linear_schedule(optimizer, steps, steps / 10), deque[Batch](), 0
     with torch.random.fork_rng([device] * (device.type == "cuda")), torch.enable_grad():

@@ -109,16 +109,30 @@ def _paint(photo: Any, places: tuple, rgb: np.ndarray, covered: np.ndarray) -> N
     inverse, bands = np.reshape(~photo.transform, (3, 3))[:2], _bands(photo)
     columns, rows = (a * places[0] + b * places[1] + c for a, b, c in inverse)
     points = np.flatnonzero(~covered & (columns >= 0) & (columns < photo.width) & (rows >= 0) & (rows < photo.height))
-    columns, rows, white = columns[points].astype(np.int64), rows[points].astype(np.int64), _white(photo, bands)
-    blocks = rows // WINDOW * (photo.width // WINDOW + 1) + columns // WINDOW
-    order = blocks.argsort(kind="stable")
-    for part in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(order) else []:
+    if len(points) == 0:
+        return
+    columns, rows, white = (
+        columns.take(points).astype(np.int32),
+        rows.take(points).astype(np.int32),
+        _white(photo, bands),
+    )
+    parts: Any = [slice(None)]
+    if max(np.ptp(rows), np.ptp(columns)) >= WINDOW:
+        blocks = (rows // WINDOW).astype(np.int64) * (photo.width // WINDOW + 1) + columns // WINDOW
+        order = blocks.argsort(kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)
+    for part in parts:
         top, left = int(rows[part].min()), int(columns[part].min())
         down, across = rows[part] - top, columns[part] - left
         window = Window(left, top, int(across.max()) + 1, int(down.max()) + 1)
-        colors = photo.read(bands, window=window)[:, down, across].T / np.float32(white)
+        pixels = down * np.int64(window.width) + across
+        colors = photo.read(bands, window=window)
         # A pixel is missing only if every band is: where nodata is 255, a saturated red is still a color.
-        valid = photo.read_masks(bands, window=window)[:, down, across].any(0) & np.isfinite(colors).all(1)
+        valid = photo.read_masks(bands, window=window).any(0) & np.isfinite(colors).all(0)
         if ColorInterp.alpha in photo.colorinterp and photo.nodata is not None:  # nodata hides alpha from the masks
-            valid &= photo.read(photo.colorinterp.index(ColorInterp.alpha) + 1, window=window)[down, across] > 0
-        rgb[points[part[valid]]], covered[points[part[valid]]] = colors[valid].clip(0, 1), True
+            valid &= photo.read(photo.colorinterp.index(ColorInterp.alpha) + 1, window=window) > 0
+        shown = valid.take(pixels)
+        pixels, targets = pixels[shown], points[part][shown]
+        covered[targets] = True
+        for channel, band in zip(rgb.T, colors, strict=True):
+            channel[targets] = (band.take(pixels) / np.float32(white)).clip(0, 1)

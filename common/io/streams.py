@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +20,7 @@ from common.io.las_crs import read_crs
 from common.io.unpack import unpacking
 
 PART = 1_000_000  # points
-_WORTH_A_PROCESS = 2  # parts
+_IN_MEMORY = 2  # parts
 
 
 class Stream:
@@ -59,7 +59,7 @@ class LasStream(Stream):
     def __init__(self, path: Path) -> None:
         formats.check_readable(path)
         self._stamp = formats.stamp(path)
-        self._unpacked: Callable[[int], bytes] | None = None
+        self._held: Callable[[int], np.ndarray] | None = None
         with las.reading(path) as reader:
             self.path, self.name, self._header = path, path, reader.header
             self.count, self.crs = reader.header.point_count, read_crs(reader.header)
@@ -77,27 +77,21 @@ class LasStream(Stream):
 
     @contextmanager
     def held(self, scratch: IO[bytes]) -> Iterator[None]:
-        if not (self._header.are_points_compressed and self.count > _WORTH_A_PROCESS * PART and hasattr(os, "pread")):
+        with ExitStack() as stack:
+            stack.callback(setattr, self, "_held", None)
+            if self.count <= _IN_MEMORY * PART:
+                self._held = [points.array for points in self._records()].__getitem__
+            elif self._header.are_points_compressed and hasattr(os, "pread"):
+                self._held = stack.enter_context(unpacking(self.path, PART, self._header.point_format.dtype(), scratch))
             yield
-            return
-        with unpacking(self.path, PART, self._header.point_format.size, scratch) as self._unpacked:
-            try:
-                yield
-            finally:
-                self._unpacked = None
 
     def _records(self) -> Iterator[laspy.PackedPointRecord]:
-        layout = self._header.point_format
         with las.reading(self.path) as reader:
             for index, first in enumerate(range(0, self.count, PART)):
-                raw = (
-                    np.frombuffer(self._unpacked(index), layout.dtype())
-                    if self._unpacked
-                    else reader.read_points(PART).array
-                )
+                raw = self._held(index) if self._held else reader.read_points(PART).array
                 if len(raw) != min(PART, self.count - first) or formats.stamp(self.path) != self._stamp:
                     raise InputError("it changed while it was being read; wait until it is whole")
-                yield laspy.PackedPointRecord(raw, layout)
+                yield laspy.PackedPointRecord(raw, self._header.point_format)
 
     def parts(self, colors: bool) -> Iterator[Cloud]:
         colors, brightest = colors and self.holds_colors, 0

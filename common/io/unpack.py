@@ -8,10 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import laspy
+import numpy as np
+
 
 @contextmanager
-def unpacking(path: Path, part: int, size: int, scratch: IO[bytes]) -> Iterator[Callable[[int], bytes]]:
-    """Start filling an empty file with the raw records, of `size` bytes each, `part` of them at a time.
+def unpacking(path: Path, part: int, kind: np.dtype, scratch: IO[bytes]) -> Iterator[Callable[[int], np.ndarray]]:
+    """Start filling an empty file with the raw records, `part` of them at a time.
 
     Yield a function that waits for the part of some number, and returns it.
     """
@@ -19,7 +22,7 @@ def unpacking(path: Path, part: int, size: int, scratch: IO[bytes]) -> Iterator[
     with subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=scratch, stderr=subprocess.PIPE) as process:
         done = 0
 
-        def read(index: int) -> bytes:
+        def read(index: int) -> np.ndarray:
             nonlocal done
             assert process.stderr
             last = b"it was stopped"
@@ -27,7 +30,7 @@ def unpacking(path: Path, part: int, size: int, scratch: IO[bytes]) -> Iterator[
                 if not (line := process.stderr.readline()):
                     raise ValueError(last.decode(errors="replace"))  # the end of a traceback
                 done, last = done + (line == b".\n"), line
-            return os.pread(scratch.fileno(), part * size, index * part * size)
+            return np.frombuffer(os.pread(scratch.fileno(), part * kind.itemsize, index * part * kind.itemsize), kind)
 
         try:
             yield read
@@ -36,8 +39,6 @@ def unpacking(path: Path, part: int, size: int, scratch: IO[bytes]) -> Iterator[
 
 
 if __name__ == "__main__":
-    import laspy
-
     with laspy.open(sys.argv[1]) as reader:
         for points in reader.chunk_iterator(int(sys.argv[2])):
             sys.stdout.buffer.write(points.array.data)

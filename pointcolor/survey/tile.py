@@ -42,10 +42,11 @@ class Tile:
         self.stream, self.output, self.settings, self.show = stream, output, settings, show
         self.placing, self.remarks = settings.placing.of(stream), list(stream.remarks)
         self.rgb, self.covered = np.zeros((stream.count, 3), np.uint16), np.zeros(stream.count, bool)
-        self._stack = ExitStack()
 
     def __enter__(self) -> "Tile":
-        self._stack.enter_context(self.stream.held(self._stack.enter_context(scratch(self.output))))
+        with ExitStack() as stack:
+            stack.enter_context(self.stream.held(stack.enter_context(scratch(self.output))))
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
