@@ -35,5 +35,5 @@ data:
     augment: {thin: 0.3, rescan: 0.4, spin: 0.15, degrees: 10}
 trainer:
   max_epochs: 6
-  precision: bf16-mixed
+  precision: bf16-mixed # use 32 on a CPU without AVX-512 BF16, where this is slow
   num_sanity_val_steps: 0

@@ -151,7 +151,7 @@ class Point2ColorModule(ColorModule):
         if self.trainer.world_size > 1:
             shared = [one.grad for one in part.parameters() if one.grad is not None]
             shared += [buffer for buffer in part.buffers() if buffer.is_floating_point()]
-            means = self.trainer.strategy.reduce(nn.utils.parameters_to_vector(shared), reduce_op="mean")
+            means = self.trainer.strategy.reduce(torch.cat([one.flatten() for one in shared]), reduce_op="mean")
             for tensor, mean in zip(shared, means.split([one.numel() for one in shared]), strict=True):
                 tensor.data.copy_(mean.view_as(tensor))
         with torch.autocast(self.device.type, enabled=False):

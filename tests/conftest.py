@@ -63,3 +63,10 @@ def refused(capsys):
         return lines[0]
 
     return run
+
+
+@pytest.fixture
+def brief_learning(monkeypatch):
+    """Learn a look in a few steps, as many on any CPU."""
+    monkeypatch.setattr("point2color_lightning.adaptation.STEPS", 40)
+    monkeypatch.setattr("point2color_lightning.adaptation._WITHOUT_BF16", 1)

@@ -11,22 +11,21 @@ import laspy
 import numpy as np
 import pytest
 import rasterio
+import torch
 from PIL import Image
 from surveys import write_photo
 from test_las import REAL, each_real_file, records
 
 import pointcolor
 from common.io import streams
-from point2color_lightning import adaptation
 from pointcolor.samples import village
 
 WEST, SOUTH = 500_000, 4_800_000
 
 
 @pytest.fixture(autouse=True)
-def cloud(tmp_path, monkeypatch):
+def cloud(tmp_path, monkeypatch, brief_learning):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(adaptation, "STEPS", 40)
     pointcolor.write("in.laz", made := village(99.9, 2))
     return made
 
@@ -179,3 +178,23 @@ def test_fit_fine_tunes_the_shipped_weights(command, cloud):
     tuned = pointcolor.Colorizer(weights="runs/lightning_logs/version_0/weights.safetensors")
     before, after = (np.abs(one(cloud) - [0.8, 0.2, 0.2]).mean() for one in (pointcolor.Colorizer(), tuned))
     assert after < 0.8 * before and tuned.model.looks.fixed
+
+
+def test_fit_gives_each_survey_its_own_look_and_learns_to_tell_them_apart(command):
+    surveys = {"sparse": (village(40, 1), [0.7, 0.3, 0.3]), "dense": (village(40, 6), [0.3, 0.3, 0.7])}
+    for name, (cloud, color) in surveys.items():
+        pointcolor.write(f"two/train/{name}/a.laz", cloud.with_rgb(np.tile(color, (len(cloud), 1))))
+    small = "--data.root=two", "--data.cache=cache", "--data.augment.thin=0", "--trainer.precision=32"
+    network = (
+        "--model.generator.widths=[8,8,8]",
+        "--model.generator.depths=[0,0,0]",
+        "--model.generator.looks=[sparse,dense]",
+    )
+    command("fit", "--config", "colorize", *small, *network, "--model.lr=0.02", "--trainer.max_steps=60")
+    colorizer = pointcolor.Colorizer(weights="runs/lightning_logs/version_0/weights.safetensors")
+    for cloud, color in surveys.values():
+        assert np.abs(colorizer(cloud) - color).mean() < 0.08
+    colorizer.model.looks.fixed.fill_(1)
+    colorizer.model.looks.blend.copy_(torch.tensor([0, 1]))
+    red, _, blue = colorizer(surveys["sparse"][0]).mean(0)
+    assert red - blue < 0.2

@@ -149,8 +149,7 @@ def test_bad_tiles_are_reported_and_skipped_and_tried_again(capsys, command, row
     assert (status()["done"], status()["failed"]) == (5, {})
 
 
-def test_the_look_is_learned_once_and_kept(command, monkeypatch):
-    monkeypatch.setattr(adaptation, "STEPS", 40)
+def test_the_look_is_learned_once_and_kept(command, monkeypatch, brief_learning):
     bands = np.broadcast_to(np.array([40, 60, 200], np.uint8)[:, None, None], (3, 100, 90)).copy()
     photo = write_photo(Path("a.tif"), bands, 500_000, 4_800_100, crs="EPSG:32610")
     command(*JOB, "out", "--photo", photo)

@@ -13,7 +13,6 @@ from surveys import part
 import pointcolor
 from common import lidar, windows
 from common.metrics import colorfulness
-from point2color_lightning import adaptation
 from point2color_lightning.presets import load_colorizer
 from point2color_lightning.shipped import SHIPPED
 from pointcolor import Cloud, Colorizer, InputError
@@ -160,8 +159,7 @@ def test_the_reference_back_end_agrees(cloud, rgb):
     assert np.abs(Colorizer(device="cpu", backend="reference")(cloud) - rgb).max() < 1e-3
 
 
-def test_like_learns_a_look_that_can_be_saved(cloud, rgb, tmp_path, monkeypatch):
-    monkeypatch.setattr(adaptation, "STEPS", 30)
+def test_like_learns_a_look_that_can_be_saved(cloud, rgb, tmp_path, brief_learning):
     autumn = village(100, 2, seed=1)
     autumn = autumn.with_rgb(Colorizer()(autumn)[:, [1, 2, 0]])
     adapted = Colorizer(like=autumn)

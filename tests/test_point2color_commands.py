@@ -195,7 +195,10 @@ def test_a_resumed_run_equals_an_unbroken_one(command, stop, workers):
     torch.testing.assert_close(resumed["state_dict"], whole["state_dict"], atol=0, rtol=0)
 
 
-def test_two_processes_end_with_equal_weights(tmp_path):
+@pytest.mark.parametrize(
+    "config", [NARROW, ("--config=colorize", *SMALL, "--data.cropping.count=8", "--trainer.precision=32")]
+)
+def test_two_processes_end_with_equal_weights(config):
     Path("saver.py").write_text(
         "import lightning, torch\n"
         "class Saver(lightning.Callback):\n"
@@ -205,7 +208,7 @@ def test_two_processes_end_with_equal_weights(tmp_path):
         "        torch.save((module.state_dict(), self.seen, trainer.global_step), f'rank{trainer.global_rank}.pt')\n"
     )
     settings = "--trainer.devices=2", "--trainer.max_epochs=2", "--trainer.callbacks+=saver.Saver"
-    arguments = [sys.executable, "-m", "pointcolor", "fit", *NARROW, *settings]
+    arguments = [sys.executable, "-m", "pointcolor", "fit", *config, *settings]
     subprocess.run(list(map(str, arguments)), check=True, capture_output=True, timeout=600)
     (one, seen, steps), (other, also_seen, _) = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
     torch.testing.assert_close(one, other, atol=0, rtol=0)

@@ -36,7 +36,7 @@ def score(weights, seeds, ratio):
     return np.mean([psnr(upsampler(*task(xyz, rgb, ratio)), rgb) for xyz, rgb in clouds])
 
 
-@pytest.mark.parametrize("name", [name for name in presets() if "point2color" not in name])
+@pytest.mark.parametrize("name", [name for name in presets() if "color" not in name])
 def test_every_config_fits_and_its_files_color_a_cloud(command, name):
     command("fit", "--config", name, *SMALL, *CROPS, "--trainer.max_epochs", 1)
     (checkpoint,) = RUN.glob("checkpoints/*.ckpt")

@@ -97,7 +97,8 @@ def _folder(
     from pointcolor.survey.status import Status
 
     def report(status: Status) -> None:
-        left = f", about {timedelta(seconds=status.seconds_left)} left" if status.seconds_left else ""
+        waiting = len(status.tiles) < len(names) and status.seconds_left is not None
+        left = f", about {timedelta(seconds=status.seconds_left or 0)} left" if waiting else ""
         print(f"{len(status.tiles)} of {len(names)} tiles{left}", flush=True)
 
     job = Job(names, output, settings, began)
