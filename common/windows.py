@@ -16,7 +16,8 @@ from common.spool import BLOCK, Records, Spool
 
 WINDOW_POINTS = 3_000_000  # with its context
 WINDOW_SIDES = 4, 20  # blocks: the widest that is never split, and the widest of all
-_SAMPLES, _SAMPLE_SIDE, _SAMPLE_LEAST = 32, 3, 1000  # squares, the blocks along one, and the points worth reading
+_SAMPLES, _SAMPLE_SIDE = 32, 3  # squares, and the blocks along one
+_SAMPLE_LEAST, _SAMPLE_POINTS = 1000, 1_000_000  # in a square that is worth reading, and in all
 
 
 def halo(model: Model) -> int:
@@ -75,7 +76,7 @@ def samples(spool: Spool, scale: float, device: torch.device) -> Iterator[Batch]
     squares, inverse = np.unique(blocks // _SAMPLE_SIDE * _SAMPLE_SIDE, axis=0, return_inverse=True)
     sizes, taken = np.bincount(inverse.ravel(), counts), 0
     for chosen in np.lexsort([lottery(np.pad(squares, ((0, 0), (0, 1)))), sizes < _SAMPLE_LEAST])[:_SAMPLES]:
-        if taken > WINDOW_POINTS or (taken and sizes[chosen] < _SAMPLE_LEAST):
+        if taken > _SAMPLE_POINTS or (taken and sizes[chosen] < _SAMPLE_LEAST):
             return
         records = spool.take(Box(*squares[chosen], *squares[chosen] + _SAMPLE_SIDE - 1))
         taken += len(records.xyz)

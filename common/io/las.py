@@ -103,10 +103,10 @@ def writable(source: laspy.LasHeader, colored: bool) -> laspy.LasHeader:
 def copied(records: np.ndarray, header: laspy.LasHeader) -> laspy.PackedPointRecord:
     """Return a copy of raw records in a header's point format, which may have more fields."""
     points = laspy.PackedPointRecord.zeros(len(records), header.point_format)
-    if points.array.dtype == records.dtype:
-        points.array.view(np.uint8)[:] = records.view(np.uint8)  # field by field is several times slower
-    else:
-        points.array[list(records.dtype.names or ())] = records
+    old, new = (array.view(np.uint8).reshape(len(records), array.itemsize) for array in (records, points.array))
+    added = new.shape[1] - old.shape[1]
+    split = header.point_format.dtype().fields["red"][1] if added else 0  # the new fields lie together, from there
+    new[:, :split], new[:, split + added :] = old[:, :split], old[:, split:]  # field by field is several times slower
     return points
 
 

@@ -1,11 +1,11 @@
 """Decompress a LAZ file in a process of its own. The decoder holds Python's lock, so a thread would gain nothing."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import IO
 
 import laspy
@@ -19,7 +19,8 @@ def unpacking(path: Path, part: int, kind: np.dtype, scratch: IO[bytes]) -> Iter
     Yield a function that waits for the part of some number, and returns it.
     """
     arguments = sys.executable, "-P", __file__, str(path), str(part)
-    with subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=scratch, stderr=subprocess.PIPE) as process:
+    settings = {"RAYON_NUM_THREADS": str(max((os.cpu_count() or 1) - 1, 1)), **os.environ}  # a core is left for us
+    with Popen(arguments, env=settings, stdin=DEVNULL, stdout=scratch, stderr=PIPE) as process:
         done = 0
 
         def read(index: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
+from common.ahead import ahead
 from common.cloud import Cloud, stored_colors
 from common.errors import InputError, naming
 from common.io.streams import Stream
@@ -58,7 +59,7 @@ class Tile:
 
     def _parts(self) -> Iterator[tuple[slice, Cloud]]:
         first = 0
-        for part in self.stream.parts(not self.settings.recolor):
+        for part in ahead(self.stream.parts(not self.settings.recolor)):
             if part.rgb is not None:
                 raise InputError(f"{self.stream.name}: it already has colors; add --recolor to replace them")
             yield slice(first, first := first + len(part)), part
