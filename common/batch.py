@@ -23,9 +23,7 @@ class Batch(NamedTuple):
     xyz: Tensor  # (N, 3) float32, in the cloud's units, from the middle of its voxels' bounding box
     samples: Tensor  # (B + 1,) int64: sample b owns points samples[b]:samples[b + 1]
     rgb: Tensor | None  # (N, 3) float32: the true colors
-    attributes: (
-        Tensor | None
-    )  # (N, 4) float32: ATTRIBUTES as `lidar.scaled` gives them, 0 where absent; None if all are
+    attributes: Tensor | None  # (N, 4) float32: `lidar.scaled` ATTRIBUTES, 0 where absent; None if no sample has any
     present: Tensor  # (B, 4) bool: which attributes each sample has
     scored: Tensor  # (N,) bool: the other points are only context
     grid: Grid

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from common.io.fields import named
+
 ATTRIBUTES = ("intensity", "return_number", "number_of_returns", "classification")
 GROUND, VEGETATION, BUILDING, NOISE = 2, (3, 4, 5), 6, (7, 18)  # ASPRS classes
 _BRIGHT = 0.95  # the share of a survey's intensities that are at most its scale
@@ -13,7 +15,7 @@ _DROPPED_BITS = 13  # of a float32's 23
 
 def attributes_of(fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Return those of ATTRIBUTES that a cloud has, as finite numbers. A withheld point is classed as noise."""
-    spelled = {name.lower(): name for name in fields}
+    spelled = {name: given for name in (*ATTRIBUTES, "withheld") for given in named(list(fields), [name])}
     found = {name: np.asarray(fields[spelled[name]]) for name in ATTRIBUTES if name in spelled}
     found = {name: np.nan_to_num(values, posinf=0, neginf=0) for name, values in found.items() if values.ndim == 1}
     if "withheld" in spelled and (withheld := np.asarray(fields[spelled["withheld"]])).any():

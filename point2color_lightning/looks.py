@@ -52,9 +52,8 @@ class Looks(nn.Module):
             labels = self.labels(ids)
             blends = torch.cat([torch.eye(len(self.names)).to(blends), self.blend[None]])[labels]
             self.fixed.masked_fill_((labels < 0).any(), TAUGHT)
-        return torch.eye(4, 3).to(blends) + torch.tensordot(blends, self.changes, 1), blends @ (
-            self.shifts * 2
-        ).tanh() * _MAX_SHIFT
+        tints = torch.eye(4, 3).to(blends) + torch.tensordot(blends, self.changes, 1)
+        return tints, blends @ (self.shifts * 2).tanh() * _MAX_SHIFT
 
     def tamed(self, colors: Tensor) -> Tensor:
         """Take the purple out of (N, 3) colors in place, unless a user's examples may have asked for it.

@@ -50,7 +50,7 @@ class TerrainUNet(Model):
         depths: Convolutions at each size on the way down. One more follows on the way up.
         turn: In training, flip and swap the maps' axes. Slope and shade keep their compass directions.
         looks: Folders of the training data that each hold one survey. Each gets its own brightness and tint.
-        sharpness: How strongly colors are moved onto the points' edges, outside training. 0 gives the least error.
+        sharpness: How strongly colors are moved onto the points' edges, outside training. 0 leaves them as they are.
         saturation: Multiplies the colors' distance from gray, outside training. An L1 loss dulls them.
         dropout: The share of channels that training drops wherever a coarser level feeds a finer one.
     """

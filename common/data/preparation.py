@@ -63,7 +63,7 @@ def entries(source: Path, name: str, settings: Preparation, cache: Path, survey:
     """Return where a file's clouds are cached. The key covers the settings and every file that it is read from."""
     is_mesh = formats.is_mesh(source)
     read = [found for path in (source, *(survey.photos if survey else ())) for found in formats.sources(path.resolve())]
-    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in read]
+    stamps = [(str(path), *formats.stamp(path)) for path in read]
     key = hashlib.sha256(repr((_LAYOUT, stamps, asdict(settings), *(survey or ()))).encode()).hexdigest()[:24]
     names = [f"{name}#{view}" for view in range(settings.views)] if is_mesh and settings.views else [name]
     return [Prepared(label, cache / f"{key}-{index}.npy", survey) for index, label in enumerate(names)]

@@ -10,6 +10,15 @@ from typing import BinaryIO
 from common.errors import InputError
 
 
+def nearest_existing(path: Path) -> Path:
+    """Return the closest of a path's parents that is already there."""
+    return next(parent for parent in path.resolve().parents if parent.exists())
+
+
+def unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: cannot write it ({error.strerror or error}); choose another place")
+
+
 @contextmanager
 def atomic_output(path: Path) -> Iterator[BinaryIO]:
     """Yield a hidden file beside `path`, and rename it into place if the block succeeds."""
@@ -25,7 +34,7 @@ def atomic_output(path: Path) -> Iterator[BinaryIO]:
             yield file
         partial.replace(target)
     except OSError as error:
-        raise InputError(f"{path}: cannot write it ({error.strerror or error}); choose another place") from None
+        raise unwritable(path, error) from None
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -97,8 +97,8 @@ def _folder(
     from pointcolor.survey.status import Status
 
     def report(status: Status) -> None:
-        waiting = len(status.tiles) < len(names) and status.seconds_left is not None
-        left = f", about {timedelta(seconds=status.seconds_left or 0)} left" if waiting else ""
+        seconds = status.seconds_left if len(status.tiles) < len(names) else None
+        left = "" if seconds is None else f", about {timedelta(seconds=seconds)} left"
         print(f"{len(status.tiles)} of {len(names)} tiles{left}", flush=True)
 
     job = Job(names, output, settings, began)
@@ -107,7 +107,7 @@ def _folder(
     if save_weights:
         with atomic_output(save_weights) as file, job.weights.open("rb") as stored:
             shutil.copyfileobj(stored, file)
-    done = {name: entry for name, entry in sorted(status.tiles.items()) if name not in status.failed}
+    done = {name: entry for name, entry in sorted(status.tiles.items()) if "error" not in entry}
     for remark, count in Counter(remark for entry in done.values() for remark in entry["remarks"]).items():
         print(f"{count} of {len(names)} tiles: {remark}")
     points, guessed = (sum(entry[key] for entry in done.values()) for key in ("points", "guessed"))

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from common.errors import InputError
+from common.io.atomic import nearest_existing
 from common.io.formats import check_readable, check_writable, sources
 
 
@@ -21,7 +22,7 @@ def check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
             raise InputError(f"{output}: it is also an input; give the output another name")
         if output.is_dir():
             raise InputError(f"{output}: it is a folder; give a file name for the output")
-        folder = next(parent for parent in output.resolve().parents if parent.exists())
+        folder = nearest_existing(output)
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"{output}: cannot write in {folder}; choose another place")
 

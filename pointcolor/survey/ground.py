@@ -30,6 +30,7 @@ class Ground:
         self._backend, self._whole = backend, whole
         self.assumed, self.wanted = "", 0  # the units, if nothing states them; the points that are not mere context
         self._frame: Frame | None = None
+        self._share = 0.0 if whole else 1.0  # of its true size; 0 until the first part decides it
 
     def add(self, part: Cloud, rows: Any = CONTEXT, colored: bool = False, counted: bool = True) -> None:
         """Take the points that have a position, and if `colored` their colors. Each of `rows` may be CONTEXT."""
@@ -42,12 +43,14 @@ class Ground:
             return
         if self._frame is None:
             self.assumed = "" if any(self.placing) else assumed_units(part.xyz)
-            self._frame = meters = frame(part.xyz, *self.placing)
-            if self._whole and (share := _shrinking(meters(part.xyz), self._whole)) < 1:
-                self._frame = lambda xyz: meters(xyz) * [share, share, share**0.5]
+            self._frame = frame(part.xyz, *self.placing)
+        xyz = self._frame(part.xyz)
+        share = self._share = self._share or _shrinking(xyz, self._whole)
+        if share < 1:
+            xyz = xyz * [share, share, share**0.5]
         rgb = stored_colors(part.rgb) if colored and part.rgb is not None else None
         with use_backend(self._backend):
-            self.spool.add(self._frame(part.xyz), part.attributes, rows, rgb)
+            self.spool.add(xyz, part.attributes, rows, rgb)
         self.wanted += int(np.count_nonzero(rows != CONTEXT))
         if counted:
             self.tally += lidar.tally(part.attributes)

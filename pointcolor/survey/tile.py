@@ -11,6 +11,7 @@ import numpy as np
 from common.ahead import ahead
 from common.cloud import Cloud, stored_colors
 from common.errors import InputError, naming
+from common.io.atomic import nearest_existing, unwritable
 from common.io.streams import Stream
 from common.units import DEGREES
 from pointcolor.process import threads
@@ -28,12 +29,11 @@ _ASSUMED = {"m": "meters", DEGREES: "degrees, with heights in meters"}
 @contextmanager
 def scratch(near: Path) -> Iterator[IO[bytes]]:
     """Yield a nameless file on the disk that a path is on: the system's own folder for them may be in memory."""
-    folder = next(parent for parent in near.resolve().parents if parent.exists())
     try:
-        with tempfile.TemporaryFile(dir=folder) as file:
+        with tempfile.TemporaryFile(dir=nearest_existing(near)) as file:
             yield file
     except OSError as error:
-        raise InputError(f"{near}: cannot write it ({error.strerror or error}); choose another place") from None
+        raise unwritable(near, error) from None
 
 
 class Tile:
