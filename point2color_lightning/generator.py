@@ -55,6 +55,8 @@ class PointNet2(Model):
         if not levels or len(decoder) != len(levels) + bool(summary) or not all(decoder):
             raise InputError("the generator needs a level, and a list of decoder widths for each and for the summary")
         self.patching = Patching(**patching) if isinstance(patching, dict) else patching  # a header holds dicts
+        if not self.patching.points:
+            raise InputError("the generator draws a fixed number of points from a patch; make patching.points positive")
         self.levels = [Level(**level) if isinstance(level, dict) else level for level in levels]
         self.inputs, self.recipe = (
             inputs,

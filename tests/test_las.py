@@ -117,3 +117,8 @@ def test_a_damaged_header_is_refused(tmp_path, place, cause):
     (tmp_path / "in.las").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         pointcolor.read(tmp_path / "in.las")
+
+
+def test_plain_laz_is_not_written_under_a_copc_name(tmp_path):
+    with pytest.raises(InputError, match="COPC cannot be written"):
+        pointcolor.write(tmp_path / "a.copc.laz", Cloud(town()[0]))

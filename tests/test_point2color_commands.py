@@ -213,3 +213,7 @@ def test_two_processes_end_with_equal_weights(config):
     (one, seen, steps), (other, also_seen, _) = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
     torch.testing.assert_close(one, other, atol=0, rtol=0)
     assert steps == 4 and not torch.equal(seen, also_seen)
+
+
+def test_a_patch_model_must_draw_some_points(refused):
+    assert "patching.points" in refused("fit", *NARROW, "--model.generator.patching.points=0")

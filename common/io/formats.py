@@ -147,6 +147,7 @@ def write(path: str | os.PathLike[str], cloud: Cloud, *, text: bool = False, not
     file where its colors came from.
     """
     path = Path(path)
+    check_writable(path)
     module = _module(path, CLOUDS, "write")
     if text and is_survey(path):
         raise InputError(f"{path}: LAS has no text form; write PLY")
