@@ -1,1 +1,1 @@
-"""Guided upsampling: CU-Net, its training recipe, the classical baseline and the shipped weights."""
+"""Guided upsampling: CU-Net, its training recipe, the classical baselines and the shipped weights."""

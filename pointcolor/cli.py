@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from common.errors import InputError, printable
+from cunet_lightning.baselines import BASELINES
 
 _TRAINING = {
     "fit": "train a model from a config",
@@ -49,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     add("low", type=Path, metavar="LOW", help="the colored guide")
     add("dense", type=Path, metavar="DENSE", help="the cloud to color; any colors that it has are ignored")
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="PLY, LAS or LAZ: DENSE with the new colors")
-    add("--method", default="cunet", metavar="M", help="cunet (the default) or nearest")
+    add("--method", default="cunet", metavar="M", help=f"cunet (the default), {', '.join(BASELINES)}")
     add("--weights", metavar="W", help="default, best, a file from `fit`, or a .pth from CU-Net's authors")
     add("--voxel-size", type=_positive, metavar="S", help="the guide's voxel size, in DENSE's units (default: guessed)")
     add("--origin", type=float, nargs=3, metavar=("X", "Y", "Z"), help="a corner of its grid (default: guessed)")

@@ -11,18 +11,18 @@ from common.errors import InputError
 from common.ops.backends import check_backend, use_backend
 from common.tiling import Progress, predict
 from common.understanding import KINDS, Reading, understand
-from cunet_lightning.baselines import Nearest
+from cunet_lightning.baselines import BASELINES, baseline
 from cunet_lightning.presets import load_upsampler
 from pointcolor import arrays
 
-METHODS = ("cunet", "nearest")
+METHODS = ("cunet", *BASELINES)
 
 
 class Upsampler:
     """Colors a dense cloud from a coarse colored one, its guide.
 
     Args:
-        method: `cunet`, or `nearest` to copy each voxel's color.
+        method: `cunet`, or a baseline: `nearest`, `knn`, `waan`, `fgtv`, `fsmmr` or `linear`.
         weights: `default`, `best`, weights or a checkpoint from `fit`, or a .pth that CU-Net's authors published.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         backend: `auto`, `numba` or `reference`.
@@ -41,7 +41,7 @@ class Upsampler:
             raise InputError(f"the method {method!r} takes no weights; drop them, or choose cunet")
         self.device, self.backend = arrays.choose_device(device), backend
         check_backend(backend, self.device.type)
-        self.model = (load_upsampler(weights or "default") if method == "cunet" else Nearest()).to(self.device)
+        self.model = (load_upsampler(weights or "default") if method == "cunet" else baseline(method)).to(self.device)
 
     def __call__(
         self,

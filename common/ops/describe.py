@@ -12,6 +12,7 @@ from common.ops.neighbor_table import CUBE
 from common.ops.voxelize import Members
 
 COLUMNS = 32
+SLOPE = slice(27, 30)  # of the columns
 TRAITS = 16
 # Each trait is scaled to a spread of about 1.
 TRAIT_SCALES = (2.0, 4.0, 4.0, 4.0, 12.0, 12.0, 12.0, 24.0, 24.0, 24.0, 4.0, 4.0, 4.0, 0.7, 1.0, 1.0)

@@ -1,4 +1,4 @@
-"""Upsamplers that learn nothing."""
+"""Devoxelization."""
 
 from torch import Tensor
 
