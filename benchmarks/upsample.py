@@ -10,7 +10,7 @@ import scipy.spatial
 from harness import race, task
 
 import pointcolor
-from common.metrics import errors
+from common.metrics.colors import errors
 
 
 def scipy_copy(low: np.ndarray, rgb: np.ndarray, dense: np.ndarray) -> np.ndarray:

@@ -142,6 +142,20 @@ def collate(batches: Sequence[Batch]) -> Batch:
 def select(batch: Batch, voxels: Tensor) -> tuple[Tensor, Batch]:
     """Cut the listed voxels out of a batch of one sample. Return their points' indices too."""
     points, members = take_voxels(batch.grid.members, voxels)
+    return points, _part(batch, voxels, points, members)
+
+
+def select_points(batch: Batch, slots: Tensor) -> Batch:
+    """Cut out of a batch of one sample the points at these places in `grid.members.order`, with their voxels' guide."""
+    members = batch.grid.members
+    points = take_rows(members.order, slots)
+    voxels, parent, counts = take_rows(members.parent, points).unique(return_inverse=True, return_counts=True)
+    order, starts = parent.argsort(stable=True), torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+    own = Members(parent.int(), order.int(), starts.int(), take_rows(members.offset, slots[order]))
+    return _part(batch, voxels, points, own)
+
+
+def _part(batch: Batch, voxels: Tensor, points: Tensor, members: Members) -> Batch:
     grid = batch.grid._replace(
         coords=take_rows(batch.grid.coords, voxels),
         samples=batch.samples.new_tensor([0, len(voxels)]),
@@ -154,6 +168,4 @@ def select(batch: Batch, voxels: Tensor) -> tuple[Tensor, Batch]:
         if (values := getattr(batch, name)) is not None
     }
     guide = batch.guide and PooledGuide(*(take_rows(values, voxels) for values in batch.guide))
-    return points, batch._replace(
-        samples=batch.samples.new_tensor([0, len(points)]), grid=grid, guide=guide, **per_point
-    )
+    return batch._replace(samples=batch.samples.new_tensor([0, len(points)]), grid=grid, guide=guide, **per_point)

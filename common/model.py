@@ -8,15 +8,28 @@ from torch import Tensor, nn
 from common.batch import Batch
 from common.patches import Patching
 
+IMPORTED: dict[str, type["Model"]] = {}  # every subclass, by its architecture's name
+
 
 class Model(nn.Module):
     """Maps a batch to colors. One that can be saved is built from keyword settings, and is in the registry."""
 
-    architecture: ClassVar[str]  # its name among the `pointcolor.architectures` entry points
-    recipe: dict[str, Any]  # the inputs that it reads: {"guide": bool, "attributes": [names]}
+    architecture: ClassVar[str]  # its name among the `pointcolor.architectures` entry points; by default the class's
+    recipe: dict[str, Any] = {"guide": True, "attributes": []}  # noqa: RUF012 (what it reads; replaced, never changed)
     patching: Patching | None = None  # set if it sees one patch at a time; it then needs no reach
-    training_patch = Patching()  # what any other model is shown when it learns to colorize
+    training_patch: Patching | None = None  # set if any other model should learn from patches, rather than crops
     overhead = False  # it sees the ground as a whole from above: tiles must be columns, and not too wide
+
+    def __init_subclass__(cls) -> None:
+        if "architecture" not in vars(cls):
+            cls.architecture = cls.__name__
+        IMPORTED[cls.architecture] = cls
+
+    def for_task(self, guided: bool, upright: bool) -> "Model":
+        """Return the model to train on data with or without a guide, of ground whose z is up or of objects."""
+        if not guided:
+            self.recipe = self.recipe | {"guide": False}
+        return self
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """The optimizers and the learning-rate schedule that both models train with."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from torch import Tensor, optim
 
 OptimizerName = Literal["adam", "adamw", "soap"]
 _WARM_UP_STEPS = 100
+_LONGEST_WARM_UP = 0.1  # as a share of the run
 _FLAT_SHARE = 0.4
 
 
@@ -26,11 +27,12 @@ def make_optimizer(
 
 
 def linear_schedule(
-    optimizer: optim.Optimizer, total: float, warm_up: float = _WARM_UP_STEPS
+    optimizer: optim.Optimizer, total: float | Callable[[int], float], warm_up: float = _WARM_UP_STEPS
 ) -> optim.lr_scheduler.LRScheduler:
-    """Return a warm-up, a plateau and a linear fall to zero, over `total` steps."""
+    """Return a warm-up, a plateau and a linear fall to zero: over `total` steps, or as a function's share nears 1."""
 
     def factor(step: int) -> float:
-        return max(0, min((step + 1) / min(warm_up, total), 1, (1 - step / total) / (1 - _FLAT_SHARE)))
+        share = total(step) if callable(total) else step / total
+        return max(0, min(max((step + 1) / warm_up, share / _LONGEST_WARM_UP), 1, (1 - share) / (1 - _FLAT_SHARE)))
 
     return optim.lr_scheduler.LambdaLR(optimizer, factor)

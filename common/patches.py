@@ -1,4 +1,4 @@
-"""Square patches of ground, for models that see a fixed number of points at a time. z is up."""
+"""Squares of ground whose z is up, or cubes of an object, for models that see a fixed number of points at a time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ class Patching:
         points: The most points that are drawn from it. 0 takes them all.
         neighbors: A point is isolated, and left out, if its mean distance to this many is unusual. 0 keeps all.
         sigmas: How many standard deviations above the patch's mean is unusual.
+        cubes: Cut along z too. Training sets it for objects.
     """
 
     side: float = 25.0
@@ -33,10 +34,15 @@ class Patching:
     points: int = 4096
     neighbors: int = 20
     sigmas: float = 2.0
+    cubes: bool = False
 
     def __post_init__(self) -> None:
         if not (0 < self.side <= self.context < np.inf and min(self.points, self.neighbors) >= 0 < self.sigmas):
             raise InputError(f"{self} cannot be cut; make its sizes positive, and its context at least its side")
+
+    @property
+    def axes(self) -> int:
+        return 3 if self.cubes else 2
 
     @property
     def drawn(self) -> int:
@@ -44,12 +50,12 @@ class Patching:
         return int(self.points * _SPARE) if self.neighbors else self.points
 
     def window(self, xyz: np.ndarray, center: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows that a patch sees, and their (n, 2) distances from its center along x and y, in meters.
+        """Return the rows that a patch sees, and their (n, axes) distances from its center, in meters.
 
         xyz is in spacings, and in `voxelize`'s order for voxels of size 1 from 0. It may be mapped from a file.
         """
         half = self.context / SURVEY_SPACING / 2 + 1e-6
-        (west, south), (east, north) = (center - half) // _BRICK, (center + half) // _BRICK + 1
+        (west, south), (east, north) = (center[:2] - half) // _BRICK, (center[:2] + half) // _BRICK + 1
         strips, edges = np.arange(west, east)[:, None], np.array([south, north])
         low, high = np.zeros((len(strips), 2), np.int64), np.full((len(strips), 2), len(xyz))
         while (unsure := low < high).any():  # a binary search for both ends of every strip at once
@@ -58,9 +64,11 @@ class Patching:
             before = unsure & ((x < strips) | ((x == strips) & (y < edges)))
             low, high = np.where(before, middle + 1, low), np.where(before, high, middle)
         rows = np.concatenate([np.arange(*ends) for ends in low])
-        x, y = (np.abs(np.concatenate([xyz[a:b, axis] for a, b in low]) - center[axis : axis + 1]) for axis in (0, 1))
-        inside = np.maximum(x, y) <= half
-        return rows[inside], np.stack([x[inside], y[inside]]).T * SURVEY_SPACING
+        gaps = np.abs(
+            [np.concatenate([xyz[a:b, axis] for a, b in low]) - center[axis, None] for axis in range(self.axes)]
+        )
+        inside = gaps.max(0) <= half
+        return rows[inside], gaps.compress(inside, 1).T * SURVEY_SPACING
 
     def keep(self, xyz: np.ndarray) -> np.ndarray:
         """Return the rows of the first `points` candidates that are not isolated."""
@@ -81,11 +89,11 @@ class Patching:
     def centers(self, xyz: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the centers of the fewest patches, in a grid, that see every point. Both are in spacings."""
         side, margin = self.side / SURVEY_SPACING, (self.context - self.side) / SURVEY_SPACING
-        low, high = np.array([(column.min(), column.max()) for column in xyz.T[:2]]).T
+        low, high = np.array([(column.min(), column.max()) for column in xyz.T[: self.axes]]).T
         counts = np.maximum(np.ceil((high - low - margin) / side), 1)
         corner = (low + high - counts * side) / 2
-        cells = (xyz[:, :2] - corner) // side
-        changed = np.flatnonzero(cells[1:] != cells[:-1]) // 2 + 1  # sorted points stay in one cell for a while
+        cells = (xyz[:, : self.axes] - corner) // side
+        changed = np.flatnonzero(cells[1:] != cells[:-1]) // self.axes + 1  # sorted points stay in one cell for a while
         yield from corner + (np.unique(cells[np.r_[0, changed]].clip(0, counts - 1), axis=0) + 0.5) * side
 
 

@@ -1,4 +1,4 @@
-"""Orthographic pictures of a cloud, for people to look at."""
+"""Orthographic pictures of a cloud, for people to look at and for metrics to compare."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -12,6 +12,10 @@ from common.io.atomic import atomic_output
 
 BACKGROUND = 0.96
 _FILLED = 4  # point spacings
+_MOST_PIXELS = 2048
+# The six sides, first from the front, the side and the top: the axes that are right, up and toward the eye, and their signs.
+_AXES = ((0, 1, 2), 1), ((2, 1, 0), -1), ((0, 2, 1), -1)
+SIDES = [(list(axes), (sign, 1, sign * hand)) for sign in (1, -1) for axes, hand in _AXES]
 _NOTHING = np.iinfo(np.int64).max
 
 
@@ -25,7 +29,7 @@ class Window(NamedTuple):
 
 def usual_bounds(xyz: np.ndarray) -> np.ndarray:
     """Return the low and high corner of nearly all the points: a stray one must not shrink a picture."""
-    return np.quantile(xyz[:: max(1, len(xyz) // 20_000)], [0.001, 0.999], axis=0)
+    return np.quantile(xyz[:: max(1, len(xyz) // 20_000)], [0.001, 0.999], axis=0, method="nearest")
 
 
 def facing(xyz: np.ndarray) -> np.ndarray:
@@ -63,6 +67,41 @@ def visible(view: np.ndarray, window: Window, dot: float) -> np.ndarray:
     return np.where(nearest == _NOTHING, -1, nearest & 0xFFFFFFFF)
 
 
+class Rig(NamedTuple):
+    """Cameras along the axes that see a whole cloud, with pixels about as wide as its points are apart."""
+
+    middle: np.ndarray  # (3,)
+    turns: Sequence[np.ndarray]  # as `facing` gives them; the first is the front
+    window: Window
+
+    @classmethod
+    def around(cls, xyz: np.ndarray, upright: bool = False) -> "Rig":
+        """Return six cameras, or for upright ground the one above."""
+        bounds = usual_bounds(xyz)
+        front = np.eye(3) if upright else facing(bounds)
+        span = 1.05 * np.ptp(bounds, axis=0)[: 2 if upright else 3].max() or 1.0
+        pixel = max(_usual_gap(xyz[:, :2] if upright else xyz), span / _MOST_PIXELS)
+        pixel, middle = 2 ** (np.ceil(2 * np.log2(pixel)) / 2), bounds.mean(0)  # in steps, which chance seldom moves
+        if np.array_equal(bounds, bounds.round()):  # a voxel must not straddle pixels
+            pixel, middle = np.ceil(pixel), middle.round() + 0.5
+        pixels = 2 * int(span / pixel / 2 + 1)
+        turns = [front[:, axes] * signs for axes, signs in SIDES[: 1 if upright else None]]
+        return cls(middle, turns, Window(np.zeros(2), pixels * pixel, pixels))
+
+    def shown(self, xyz: np.ndarray) -> list[np.ndarray]:
+        """Return each camera's `visible` points."""
+        columns, pixel = np.ascontiguousarray((xyz - self.middle).T, np.float32), self.window.side / self.window.pixels
+        return [visible((turn.T.astype(np.float32) @ columns).T, self.window, pixel) for turn in self.turns]
+
+
+def _usual_gap(xyz: np.ndarray) -> float:
+    """Return the side of the square of surface that holds one point, from the neighbors in a random subset."""
+    some = xyz[np.random.default_rng(0).choice(len(xyz), min(len(xyz), 8192), replace=False)]
+    some, rank = (some - some[0]).astype(np.float32).T, min(8, len(some) - 1)
+    squared = sum(np.square(column[:128, None] - column) for column in some)
+    return float(np.sqrt(np.pi * np.median(np.partition(squared, rank)[:, rank]) / 8 * some.shape[1] / len(xyz)))
+
+
 def paint(shown: np.ndarray, colors: np.ndarray) -> np.ndarray:
     """Return a picture in [0, 1], given `visible`'s points and a color for each pixel."""
     return np.where(shown[..., None] < 0, np.float32(BACKGROUND), colors)
@@ -79,6 +118,11 @@ def from_above(xyz: np.ndarray, colorings: Sequence[np.ndarray], pixels: int = 1
     gap, nearest = distance_transform_edt(shown < 0, return_indices=True)  # scan lines leave stripes bare
     shown = np.where(gap <= _FILLED * dot / side * len(shown), shown[tuple(nearest)], -1)
     return np.hstack([paint(shown, colors[shown]) for colors in colorings])
+
+
+def portrait(xyz: np.ndarray, colorings: Sequence[np.ndarray], upright: bool, pixels: int = 1024) -> np.ndarray:
+    """Return `from_above` of ground, or the same from the front of an object."""
+    return from_above(xyz if upright else xyz @ facing(usual_bounds(xyz)), colorings, pixels)
 
 
 def save_picture(path: Path, picture: np.ndarray) -> None:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from common.grid import Guide, Kind
+from common.metrics.colors import YUV
 from common.ops.voxel_mean import voxel_mean
 from common.ops.voxelize import Members, Triple, voxelize
 from common.spacing import is_voxelized
 
-_YCBCR = torch.tensor([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])
+_YCBCR = torch.from_numpy(YUV)
 
 
 def grid_origin(xyz: Tensor, size: float, origin: Triple = (0.0, 0.0, 0.0)) -> Triple:

@@ -56,6 +56,7 @@ def _split(coords: Tensor, rows: Tensor, core: Tensor, reach: int, limit: int) -
 @torch.no_grad()
 def predict(model: Model, batch: Batch, limit: int = TILE_VOXELS, progress: Progress | None = None) -> Tensor:
     """Return (N, 3) colors in [0, 1] for a batch of one sample: the same, whatever the limit on a tile's voxels."""
+    batch = batch if model.recipe["guide"] else batch._replace(guide=None)
     if model.patching:
         return predict_patches(model, model.patching, batch, progress)
     if model.overhead:

@@ -15,7 +15,7 @@ from torch import Tensor
 from common.errors import InputError, one_line
 from common.io.atomic import atomic_output
 from common.io.formats import check_readable
-from common.model import Model
+from common.model import IMPORTED, Model
 
 FORMAT = 1
 KEY = "pointcolor"  # of the header, in a file's metadata and in a checkpoint
@@ -28,14 +28,35 @@ def header(model: Model) -> dict[str, Any]:
 
 
 def build(stored: Mapping[str, Any]) -> Model:
-    """Return the untrained model that a header describes. A file can name only what is registered."""
+    """Return the untrained model that a header describes. A file can name only what is registered or already imported."""
     if stored["format"] > FORMAT:
         raise InputError(f"its format is version {stored['format']}, newer than {FORMAT}; upgrade pointcolor")
-    for entry in entry_points(group=REGISTRY, name=stored["architecture"]):
-        model = entry.load()(**stored["settings"])
-        model.recipe = stored["input"]
-        return model
-    raise InputError(f"its architecture {stored['architecture']!r} is unknown; install the package that provides it")
+    model = _architecture(stored["architecture"])(**stored["settings"])
+    model.recipe = stored["input"]
+    return model
+
+
+def _architecture(name: str) -> type[Model]:
+    for entry in entry_points(group=REGISTRY, name=name):
+        return entry.load()
+    if name not in IMPORTED:
+        raise InputError(f"its architecture {name!r} is unknown; install the package that provides it")
+    return IMPORTED[name]
+
+
+def check_registered(model: Model) -> None:
+    """Refuse, before it is trained, a model that its own header would not build again."""
+    name = type(model).__name__
+    try:
+        with torch.random.fork_rng([]):
+            again = build(header(model))
+        again.load_state_dict(model.state_dict())
+    except (TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{name} could not be loaded again ({one_line(error, 120)}); let its `settings` return its arguments"
+        ) from None
+    if type(again) is not type(model):
+        raise InputError(f"the architecture {model.architecture!r} is another class's; give {name} a name of its own")
 
 
 def restore(model: Model, state: Mapping[str, Tensor]) -> Model:

@@ -9,9 +9,12 @@ from common.batch import Batch
 from common.grid import Kind
 from common.model import Model
 from common.ops.describe import COLUMNS, TRAITS, describe
+from cunet_lightning.context import Context
 from cunet_lightning.heads import FieldHead, MLPHead
 from cunet_lightning.settings import Settings
 from cunet_lightning.trunks import LightTrunk, PaperTrunk
+
+_UNGUIDED_CONTEXT = 3  # it then sees over 30 m each way on LiDAR, twice as far as a Point2color patch reaches
 
 
 class CUNet(Model):
@@ -21,11 +24,19 @@ class CUNet(Model):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
-        self.recipe = {"guide": True, "attributes": []}
         self.switches = switches = Settings(**settings)
         widths = [TRAITS] * switches.geometry + [3 * COLUMNS if switches.differences else 3]
         self.trunk = (PaperTrunk if switches.block == "paper" else LightTrunk)(widths, switches)
         self.head = (MLPHead if switches.head == "mlp" else FieldHead)(switches)
+        self.context = Context(switches.width, switches.context) if switches.context else None
+
+    def for_task(self, guided: bool, upright: bool) -> Model:
+        """With no guide there are no colors to blend, and shape must tell them: it gets the geometry and a wide view."""
+        if guided:
+            return self
+        changes = {"differences": False, "blends": 0, "centered": False, "geometry": True}
+        model = CUNet(**self.settings | changes | {"context": self.switches.context or _UNGUIDED_CONTEXT})
+        return Model.for_task(model, guided, upright)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -41,11 +52,13 @@ class CUNet(Model):
 
     @property
     def reach(self) -> int:
-        return self._describes + len(self.trunk.convs) + self._blends
+        return self._describes + len(self.trunk.convs) + self._blends + (self.context.reach if self.context else 0)
 
     def forward(self, batch: Batch) -> Tensor:
         switches, grid, guide = self.switches, batch.grid, batch.pooled
         seen = describe(grid.members, guide, grid.neighbors(27)) if self._describes else None
         inputs = [seen.traits] if seen and switches.geometry else []
         inputs.append(seen.differences.flatten(1) if seen and switches.differences else guide.color)
-        return self.head(self.trunk(inputs, grid), batch, seen, guide.kind == Kind.MEAN if switches.centered else None)
+        features = self.trunk(inputs, grid)
+        features = self.context(features, grid) if self.context else features
+        return self.head(features, batch, seen, guide.kind == Kind.MEAN if switches.centered else None)

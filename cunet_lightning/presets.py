@@ -12,10 +12,14 @@ from cunet_lightning.published import load_published
 SHIPPED = {name: Path(__file__).with_name("weights") / f"{name}.safetensors" for name in ("default", "best")}
 
 
-def load_upsampler(source: str | os.PathLike[str]) -> Model:
+def load_weights(source: str | os.PathLike[str]) -> Model:
     """Load a shipped name, weights or a checkpoint from `fit`, or a .pth that CU-Net's authors published."""
     path = find_weights(source, SHIPPED)
-    model = load_published(path) if path.suffix == ".pth" else weights.load(path)
+    return load_published(path) if path.suffix == ".pth" else weights.load(path)
+
+
+def load_upsampler(source: str | os.PathLike[str]) -> Model:
+    model = load_weights(source)
     if not model.recipe["guide"]:
-        raise InputError(f"{path}: these weights read no guide; use them with `colorize`")
+        raise InputError(f"{source}: these weights read no guide; use them with `colorize`")
     return model

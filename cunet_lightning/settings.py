@@ -21,6 +21,7 @@ class Settings:
         ridges: Ridges in a voxel's field.
         blends: If above 0, the ridges' colors are blends of color differences, spread by this many convolutions.
         centered: Shift a voxel's colors to average to the guide's, where that is an exact mean.
+        context: Convolutions on a grid four times as coarse, after the trunk. With no guide, 0 means 3.
     """
 
     width: int = 64
@@ -33,8 +34,9 @@ class Settings:
     ridges: int = 16
     blends: int = 0
     centered: bool = False
+    context: int = 0
 
     def __post_init__(self) -> None:
-        for name, least in (("width", 4), ("depth", 1), ("ridges", 1), ("blends", 0)):
+        for name, least in (("width", 4), ("depth", 1), ("ridges", 1), ("blends", 0), ("context", 0)):
             if getattr(self, name) < least:
                 raise InputError(f"the network's {name} is {getattr(self, name)}; make it at least {least}")

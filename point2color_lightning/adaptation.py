@@ -34,7 +34,7 @@ def adapt(
     model: Model, examples: Sequence[Example], device: torch.device, progress: Callable[[float], None], effort: float
 ) -> Model:
     """Return a copy of a model that has learned from the examples, in up to a share `effort` of the usual steps."""
-    patching, random = model.patching or model.training_patch, np.random.default_rng(0)
+    patching, random = model.patching or model.training_patch or Patching(points=0), np.random.default_rng(0)
     places = [(one, block) for one in examples for block, _, wanted in zip(*one[0].blocks(), strict=True) if wanted]
     model = copy.deepcopy(model.settled(batch for one in examples for batch in samples(*one, device))).train()
     fast = (

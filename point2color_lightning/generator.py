@@ -1,7 +1,7 @@
 """Point2color's generator: a PointNet++ encoder and decoder."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import torch
@@ -15,6 +15,9 @@ from common.patches import Patching
 from point2color_lightning.geometry import PAPER_LEVELS, SCALE, Level, groupings, interpolations, patch_points
 from point2color_lightning.layers import Pool, SetAbstraction, mlp
 
+_GUIDE_CHANNELS = 6
+_FLATTEST = 0.02  # of contrasts: rounding must not be magnified
+_RESIDUAL = 0.25  # of the contrast, for an output of 1
 _CLASSES = 20  # ASPRS codes up to 18, and any other
 # The attributes that each input reads, and the channels that it adds.
 _INPUTS = {
@@ -36,6 +39,7 @@ class PointNet2(Model):
         head: Widths of the layers before the colors.
         dropout: After each of those.
         norm: Normalize each point's features.
+        guide: Read each point's guide color and its place in that voxel, and predict the difference. Training sets it.
     """
 
     architecture = "pointnet2"
@@ -50,6 +54,7 @@ class PointNet2(Model):
         head: Sequence[int] = (128, 128),
         dropout: float = 0.5,
         norm: bool = True,
+        guide: bool = False,
     ) -> None:
         super().__init__()
         if not levels or len(decoder) != len(levels) + bool(summary) or not all(decoder):
@@ -60,12 +65,14 @@ class PointNet2(Model):
         self.levels = [Level(**level) if isinstance(level, dict) else level for level in levels]
         self.inputs, self.recipe = (
             inputs,
-            {"guide": False, "attributes": [a for one in inputs for a in _INPUTS[one][0]]},
+            {"guide": guide, "attributes": [a for one in inputs for a in _INPUTS[one][0]]},
         )
         self._settings: dict[str, Any] = {"patching": asdict(self.patching), "levels": list(map(asdict, self.levels))}
         self._settings.update(inputs=inputs, summary=summary, decoder=decoder, head=head, dropout=dropout, norm=norm)
+        self._settings.update(guide=guide)
 
-        widths = [1 + sum(_INPUTS[name][1] for name in inputs), *(level.widths[-1] for level in self.levels)]
+        own = 1 + sum(_INPUTS[name][1] for name in inputs) + _GUIDE_CHANNELS * guide
+        widths = [own, *(level.widths[-1] for level in self.levels)]
         self.encoder = nn.ModuleList(SetAbstraction(*pair, norm) for pair in zip(widths, self.levels, strict=False))
         self.summary = Pool([widths[-1] + 3, *summary], norm) if summary else None
         width, self.decoder = summary[-1] if summary else widths.pop(), nn.ModuleList()
@@ -77,6 +84,18 @@ class PointNet2(Model):
             self.head.extend([mlp([width, outputs], False), nn.Dropout(dropout)])
             width = outputs
         self.head.append(nn.Linear(width, 3))
+        for values in self.head[-1].parameters() if guide else ():  # it starts from the guide's own colors
+            nn.init.zeros_(values)
+
+    def for_task(self, guided: bool, upright: bool) -> Model:
+        assert self.patching is not None
+        neighbors = (
+            self.patching.neighbors if upright and not guided else 0
+        )  # the others color every point, or have no strays
+        patching = replace(self.patching, cubes=not upright, neighbors=neighbors)
+        if (guided, patching) == (self.recipe["guide"], self.patching):
+            return self
+        return PointNet2(**self.settings | {"guide": guided, "patching": patching})
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -105,6 +124,9 @@ class PointNet2(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         balls, skips = groupings(batch, self.levels), [self.features(batch)]
+        if self.recipe["guide"]:
+            base, contrast, told = _guidance(batch)
+            skips = [torch.cat([skips[0], told], 1)]
         for layer, grouping in zip(self.encoder, balls, strict=True):
             skips.append(layer(skips[-1], grouping))
         spreads: list[Any] = interpolations(batch, self.levels)
@@ -116,4 +138,20 @@ class PointNet2(Model):
             x = skips.pop()
         for layers in self.decoder:
             x = layers(torch.cat([spreads.pop()(x), skips.pop()], 1))
-        return self.head(x).sigmoid()
+        return base + _RESIDUAL * contrast * self.head(x) if self.recipe["guide"] else self.head(x).sigmoid()
+
+
+def _guidance(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """Return for each point its voxel's color, its patch's contrast, and its input: that color, normalized, and its place."""
+    members, owner = batch.grid.members, patch_points(batch).owner
+    base = batch.pooled.color.index_select(0, members.parent)
+    spread, mean = map(
+        torch.stack,
+        zip(*(torch.std_mean(own, 0, correction=0) for own in base.split(batch.samples.diff().tolist())), strict=True),
+    )
+    contrast = (spread.mean(1, keepdim=True) + _FLATTEST).index_select(0, owner)
+    return (
+        base,
+        contrast,
+        torch.cat([(base - mean.index_select(0, owner)) / contrast, 4 * members.unsort(members.offset)], 1),
+    )

@@ -16,6 +16,7 @@ from common.ops.mix import SparseMap
 from common.ops.nearest_points import nearest_points
 from common.ops.splat import Renderer, splat
 from common.patches import SURVEY_SPACING
+from common.render import SIDES
 
 SCALE = 30.0  # meters: the authors' script divides coordinates by it
 _GROUND = 0.02  # the share of a patch's points that lie below its zero of height
@@ -53,23 +54,25 @@ PAPER_LEVELS = Level(), Level(radius=15.0, widths=(128, 128, 256))
 
 @dataclass(frozen=True)
 class Camera:
-    """An orthographic view from above. The defaults are the authors' script's.
+    """Orthographic views, the first from above. The defaults are the authors' script's.
 
     Args:
         side: Of the ground that it shows, in meters.
         pixels: Along that side.
         radius: Of a point's disc, in meters.
         layers: The most points that a pixel blends.
+        sides: How many of the six sides it looks from, first along each axis. 0 is one for ground, and three for objects.
     """
 
     side: float = 30.0
     pixels: int = 256
     radius: float = 0.3
     layers: int = 10
+    sides: int = 0
 
     def __post_init__(self) -> None:
-        if min(self.side, self.pixels, self.radius, self.layers) <= 0:
-            raise InputError(f"{self} sees nothing; make its sizes positive")
+        if min(self.side, self.pixels, self.radius, self.layers) <= 0 or not 0 <= self.sides <= len(SIDES):
+            raise InputError(f"{self} sees nothing; make its sizes positive, with up to {len(SIDES)} sides")
 
 
 class Points(NamedTuple):
@@ -154,20 +157,38 @@ def _grouping(batch: Batch, *shapes: tuple[float, float, int]) -> Grouping:
 
 
 @_once
-def _renderer(batch: Batch, camera: Camera) -> Renderer:
-    xyz, samples = patch_points(batch)
-    view = torch.cat([xyz[:, :2] * (2 / camera.side), xyz[:, 2].max() - xyz[:, 2:]], 1)
-    return splat(view, samples, camera.pixels, 2 * camera.radius / camera.side, camera.layers)
-
-
-def render(values: Tensor, batch: Batch, camera: Camera) -> Tensor:
-    """Return (B, C, pixels, pixels) pictures of (N, C) values at the points."""
-    return (
-        _renderer(batch, camera)(values).reshape(len(batch.ids), camera.pixels, camera.pixels, -1).permute(0, 3, 1, 2)
+def _views(batch: Batch, sides: int) -> Points:
+    """Return the patches as each side sees them, one side after another: right, up and toward the eye."""
+    xyz, samples = points = patch_points(batch)
+    if sides <= 1:
+        return points
+    parts = xyz.split(samples.diff().tolist())
+    centered = torch.cat([part - (part.amin(0) + part.amax(0)) / 2 for part in parts])
+    turned = [centered[:, axes] * xyz.new_tensor(signs) for axes, signs in SIDES[:sides]]
+    return Points(
+        torch.cat(turned), torch.cat([samples[:1], *(samples[1:] + side * len(xyz) for side in range(sides))])
     )
 
 
 @_once
+def _renderer(batch: Batch, camera: Camera) -> Renderer:
+    xyz, samples = _views(batch, camera.sides)
+    view = torch.cat([xyz[:, :2] * (2 / camera.side), xyz[:, 2].max() - xyz[:, 2:]], 1)
+    return splat(view, samples, camera.pixels, 2 * camera.radius / camera.side, camera.layers)
+
+
+def _pictures(values: Tensor, batch: Batch, camera: Camera) -> Tensor:
+    return (
+        _renderer(batch, camera)(values).reshape(-1, camera.pixels, camera.pixels, values.shape[1]).permute(0, 3, 1, 2)
+    )
+
+
+def render(values: Tensor, batch: Batch, camera: Camera) -> Tensor:
+    """Return (sides * B, C, pixels, pixels) pictures of (N, C) values at the points."""
+    return _pictures(values.repeat(camera.sides, 1) if camera.sides > 1 else values, batch, camera)
+
+
+@_once
 def depth(batch: Batch, camera: Camera) -> Tensor:
-    """Return (B, 1, pixels, pixels) pictures of the heights."""
-    return render(patch_points(batch).xyz[:, 2:] / SCALE, batch, camera)
+    """Return (sides * B, 1, pixels, pixels) pictures of the heights toward the eye."""
+    return _pictures(_views(batch, camera.sides).xyz[:, 2:] / SCALE, batch, camera)

@@ -1,11 +1,9 @@
 """How Point2color trains."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,13 +11,13 @@ from common.batch import Batch
 from common.errors import InputError
 from common.model import Model
 from common.ops.backends import use_backend
-from common.optimizers import OptimizerName, linear_schedule, make_optimizer
-from common.training import ColorModule
+from common.optimizers import OptimizerName, make_optimizer
+from common.training.module import ColorModule
 from point2color_lightning import losses
 from point2color_lightning.critics import ImageCritic, ImageCriticSettings, PointCritic, PointCriticSettings
 from point2color_lightning.generator import PointNet2
 from point2color_lightning.geometry import Camera, render
-from point2color_lightning.presets import load_colorizer
+from point2color_lightning.presets import load_weights
 
 Views = dict[str, Tensor]  # colors as the critic of each name reads them
 
@@ -30,7 +28,7 @@ class Point2ColorModule(ColorModule):
     Each batch updates the critics, then the generator, and counts as one step.
 
     Args:
-        generator: Any model; Point2color's if not given. It is shown no guide.
+        generator: Any model; Point2color's if not given.
         weights: Start from these, and take the generator from them.
         point_critic: The critic of colored points.
         image_critic: The critic of rendered pictures.
@@ -69,9 +67,7 @@ class Point2ColorModule(ColorModule):
         schedule: Literal["constant", "linear"] = "constant",
         backend: str = "auto",
     ) -> None:
-        super().__init__(load_colorizer(weights).train() if weights else generator or PointNet2(), backend)
-        self.network.recipe = self.network.recipe | {"guide": False}
-        self.patching = self.network.patching or self.network.training_patch  # the datamodule cuts these
+        super().__init__(generator or PointNet2(), weights, backend)
         self.weights = {"point_l1": point_l1, "image_l1": image_l1}
         self.weights |= {"point_gan": point_critic.weight, "image_gan": image_critic.weight}
         if not any(self.weights.values()) or min(*self.weights.values(), penalty, critic_steps - 1) < 0:
@@ -85,11 +81,14 @@ class Point2ColorModule(ColorModule):
         self.optimizer, self.lr, self.critic_lr, self.betas = optimizer, lr, critic_lr, betas
         self.weight_decay, self.schedule, self.automatic_optimization = weight_decay, schedule, False
 
-    def forward(self, batch: Batch) -> Tensor:
-        return super().forward(batch._replace(guide=None))
+    def load(self, source: str) -> Model:
+        return load_weights(source)
 
-    def validation_step(self, batch: Batch, index: int) -> None:
-        super().validation_step(batch._replace(guide=None), index)
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self.camera = replace(self.camera, sides=self.camera.sides or (1 if self.upright else 3))
+        if "image" in self.critics:
+            self.critics["image"].camera = self.camera  # type: ignore[assignment]
 
     def views(self, colors: Tensor, batch: Batch) -> Views:
         rendered = self.weights["image_l1"] or self.weights["image_gan"]
@@ -97,7 +96,8 @@ class Point2ColorModule(ColorModule):
 
     def critic_terms(self, real: Views, fake: Views, batch: Batch) -> dict[str, Tensor]:
         """Return the terms of the critics' loss, weighted."""
-        terms, bounds = {}, {"point": batch.samples, "image": torch.arange(len(batch.samples), device=self.device)}
+        pictures = torch.arange(len(real.get("image", ())) + 1, device=self.device)
+        terms, bounds = {}, {"point": batch.samples, "image": pictures}
         for name, critic in self.critics.items():
             judge, made = partial(critic, batch=batch), fake[name].detach()
             terms[f"{name}_critic"] = losses.critic_loss(judge(real[name]), judge(made), self.objective)
@@ -116,7 +116,7 @@ class Point2ColorModule(ColorModule):
 
     def training_step(self, batch: Batch, index: int) -> None:
         assert batch.rgb is not None
-        with self._seeded(), use_backend(self.backend):
+        with self.seeded(), use_backend(self.backend):
             real, fake, judged = self.views(batch.rgb, batch), self.views(self(batch), batch), {}
             for _ in range(self.critic_steps if self.critics else 0):
                 judged = self.critic_terms(real, fake, batch)
@@ -129,14 +129,6 @@ class Point2ColorModule(ColorModule):
             config.scheduler.step()  # type: ignore[call-arg]
         for name, term in (terms | judged).items():
             self.log(f"train/{name}", term, prog_bar=name == "point_l1", batch_size=len(batch.ids))
-
-    @contextmanager
-    def _seeded(self) -> Iterator[None]:
-        """Let the step's number fix its dropout and blends, so that a resumed run draws the same."""
-        seeds = np.random.SeedSequence([torch.initial_seed(), self.global_step, self.global_rank])
-        with torch.random.fork_rng([self.device] * (self.device.type == "cuda")):
-            torch.manual_seed(int(seeds.generate_state(1)[0]))
-            yield
 
     def _descend(self, part: nn.Module, loss: Any) -> None:
         """Update the generator or the critics.
@@ -167,4 +159,4 @@ class Point2ColorModule(ColorModule):
             optimizers.append(make_optimizer("adam", self.critics.parameters(), self.critic_lr, 0, self.betas))
         if self.schedule == "constant":
             return optimizers
-        return optimizers, [linear_schedule(one, self.trainer.estimated_stepping_batches) for one in optimizers]
+        return optimizers, [self.linear_schedule(one) for one in optimizers]

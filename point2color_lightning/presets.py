@@ -9,9 +9,13 @@ from common.model import Model
 from point2color_lightning.shipped import SHIPPED
 
 
-def load_colorizer(source: str | os.PathLike[str]) -> Model:
+def load_weights(source: str | os.PathLike[str]) -> Model:
     """Load a shipped name, or weights or a checkpoint from `fit`."""
-    model = weights.load(find_weights(source, SHIPPED))
+    return weights.load(find_weights(source, SHIPPED))
+
+
+def load_colorizer(source: str | os.PathLike[str]) -> Model:
+    model = load_weights(source)
     if model.recipe["guide"]:
         raise InputError(f"{source}: these weights need a guide; use them with `upsample`")
     return model

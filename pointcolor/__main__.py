@@ -2,8 +2,8 @@
 
 import gc
 
+from common.process import tune
 from pointcolor.cli import main
-from pointcolor.process import tune
 
 
 def run() -> int:

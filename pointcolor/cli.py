@@ -16,6 +16,8 @@ _TRAINING = {
     "validate": "score a model on a data set's val split",
     "test": "score a model on a data set's test split",
 }
+_TRIALS = "compare", "sweep"  # they pass on the settings that this parser does not know
+_OPEN = {"prepare": "build a data set's cache ahead of training; it takes `fit`'s settings"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,12 +41,32 @@ def _add_running(add: Callable[..., object], preview: str, jobs: str = "CPU thre
     add("--jobs", type=_positive, metavar="N", help=jobs)
 
 
+def _add_trials(add: Callable[..., object], folder: str) -> None:
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FOLDER",
+        help=f"what is finished there is reused (default: runs/{folder}/NAME)",
+    )
+    add(
+        "--jobs",
+        type=_positive,
+        default=1,
+        metavar="N",
+        help="trials at once, each on its own GPU or share of the cores",
+    )
+    add("--wandb", action="store_true", help="log each training to Weights & Biases too")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="pointcolor", description="Put color on a point cloud.")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        return commands.add_parser(
+            name, allow_abbrev=name not in _TRIALS, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
 
     add = command("upsample", "color a dense cloud from a coarse colored one").add_argument
     add("low", type=Path, metavar="LOW", help="the colored guide")
@@ -84,14 +106,26 @@ def _parser() -> argparse.ArgumentParser:
     add("--voxel-size", type=_positive, metavar="S", help="the voxel size, in DENSE's units")
 
     add = command("evaluate", "measure a cloud's colors against the true ones").add_argument
-    add("predicted", type=Path, metavar="PREDICTED")
-    add("true", type=Path, metavar="TRUE", help="the same points, in any order")
+    add("predicted", type=Path, metavar="PREDICTED", help="a colored cloud, or a folder of them")
+    add("true", type=Path, metavar="TRUE", help="the true cloud, or a folder with the same names")
     add("--json", action="store_true", help="print one JSON object")
 
     add = command("demo", "run both jobs on generated samples, and draw the results").add_argument
     add("-o", "--output", type=Path, default=Path("pointcolor-demo"), metavar="FOLDER", help="default: %(default)s")
 
-    for name, summary in _TRAINING.items():
+    add = command("compare", "run a study, and write its tables and report").add_argument
+    add(
+        "--config",
+        required=True,
+        metavar="C",
+        help="a study's YAML file or preset; change any setting as --data.NAME.root",
+    )
+    _add_trials(add, "studies")
+    add = command("sweep", "run a W&B sweep file with no account, and rank its runs").add_argument
+    add("config", metavar="FILE", help="a sweep file or preset; any further settings go to each `fit`")
+    add("--count", type=int, metavar="N", help="the runs in all (default: the file's run_cap)")
+    _add_trials(add, "sweeps")
+    for name, summary in (_OPEN | _TRAINING).items():
         command(name, summary)
     return parser
 
@@ -102,8 +136,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments and arguments[0] in _TRAINING:
             import_module("pointcolor.trainer").run(arguments[0], arguments[1:])
             return 0
+        if arguments and arguments[0] in _OPEN:
+            import_module(f"pointcolor.commands.{arguments[0]}").run(arguments[1:])
+            return 0
         parser = _parser()
-        options = vars(parser.parse_args(arguments))
+        known, others = parser.parse_known_args(arguments)
+        options = vars(known) | {"settings": others} if known.command in _TRIALS else vars(parser.parse_args(arguments))
         if name := options.pop("command"):
             import_module(f"pointcolor.commands.{name}").run(**options)
         else:

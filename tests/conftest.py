@@ -8,6 +8,7 @@ from common.ops.backends import use_backend
 from pointcolor.cli import main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+REMARKS = "Seed set", "GPU available", "TPU available", "Note: ", "Trained ", "Scored "
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +59,7 @@ def refused(capsys):
     def run(*arguments):
         capsys.readouterr()
         assert main(list(map(str, arguments))) == 2
-        lines = [line for line in capsys.readouterr().err.splitlines() if not line.startswith("Seed set")]
+        lines = [line for line in capsys.readouterr().err.splitlines() if not line.startswith(REMARKS)]
         assert len(lines) == 1
         return lines[0]
 

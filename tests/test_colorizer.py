@@ -12,7 +12,7 @@ from surveys import part
 
 import pointcolor
 from common import lidar, windows
-from common.metrics import colorfulness
+from common.metrics.colors import colorfulness
 from point2color_lightning.presets import load_colorizer
 from point2color_lightning.shipped import SHIPPED
 from pointcolor import Cloud, Colorizer, InputError

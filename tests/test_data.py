@@ -5,11 +5,12 @@ from shapes import ball, ball_batch
 
 import pointcolor
 from common.batch import collate, make_batch
-from common.data import folder
+from common.data import store
 from common.data.augment import Augment
 from common.data.folder import FolderDataModule
 from common.data.preparation import Preparation
 from common.data.samples import Cropping
+from common.data.splits import SPLITS
 from common.grid import Kind
 from common.ops.voxel_mean import voxel_mean
 from common.tasks import GuideMix
@@ -32,14 +33,14 @@ def prepared(root, **settings):
 def test_a_plain_folder_is_split_without_overlap(root):
     (root / "._ball0.ply").write_text("what macOS leaves on other disks")
     splits = FolderDataModule(str(root)).find_files()
-    assert [len(splits[name]) for name in folder.SPLITS] == [3, 1, 1]
+    assert [len(splits[name]) for name in SPLITS] == [3, 1, 1]
     assert len({path for paths in splits.values() for path in paths}) == 5
 
 
 def test_the_cache_is_used_until_a_file_or_a_setting_changes(root, monkeypatch):
     prepared(root)
-    calls, prepare = [], folder.prepare
-    monkeypatch.setattr(folder, "prepare", lambda path, *rest: (calls.append(path.name), prepare(path, *rest)))
+    calls, prepare = [], store.prepare
+    monkeypatch.setattr(store, "prepare", lambda path, *rest: calls.append(path.name) or prepare(path, *rest))
     prepared(root, ratio=8)
     assert calls == []
     pointcolor.write(root / "0/ball0.PLY", Cloud(*ball(9)))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from common.ops import sample_faces
 from common.ops.backends import use_backend
 from common.ops.ball_query import ball_query
 from common.ops.farthest_points import farthest_points
@@ -124,3 +125,12 @@ def test_back_ends_give_the_same_images_and_color_gradients(other, pixels, radiu
         results.append((image, *torch.autograd.grad(image, colors, upstream)))
     assert results[0][0].count_nonzero() > 1000
     torch.testing.assert_close(*results, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("textured", [True, False])
+def test_sampled_faces_equal_the_references(textured):
+    corners, counts = torch.randn(50, 3, 3, dtype=torch.float64), torch.randint(0, 40, (50,))
+    paint = torch.rand(50, 3, 2, dtype=torch.float64) * 3 - 1 if textured else torch.rand_like(corners)
+    texture = torch.randint(0, 256, (7, 12, 3), dtype=torch.uint8) if textured else None
+    arguments = corners, paint, texture, counts, torch.rand(2, int(counts.sum()), dtype=torch.float64)
+    torch.testing.assert_close(sample_faces.sample_faces(*arguments), sample_faces.reference(*arguments))

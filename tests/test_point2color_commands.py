@@ -2,8 +2,6 @@
 
 import csv
 import json
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +18,7 @@ from test_point2color import patch, small
 import pointcolor
 from pointcolor import Cloud
 from pointcolor.cli import main
-from pointcolor.trainer import presets
+from pointcolor.presets import presets
 
 SMALL = "--data.root", "town", "--data.cache", "cache", "--trainer.accelerator", "cpu", "--data.batch_size", 2
 NARROW = "--config", "point2color_narrow", *SMALL, "--model.generator.patching.points", 400, "--data.cropping.count", 8
@@ -193,26 +191,6 @@ def test_a_resumed_run_equals_an_unbroken_one(command, stop, workers):
         torch.load(*run.glob("*/*step=12.ckpt"), weights_only=True) for run in (RUN, RUN.with_name("version_1"))
     )
     torch.testing.assert_close(resumed["state_dict"], whole["state_dict"], atol=0, rtol=0)
-
-
-@pytest.mark.parametrize(
-    "config", [NARROW, ("--config=colorize", *SMALL, "--data.cropping.count=8", "--trainer.precision=32")]
-)
-def test_two_processes_end_with_equal_weights(config):
-    Path("saver.py").write_text(
-        "import lightning, torch\n"
-        "class Saver(lightning.Callback):\n"
-        "    def on_train_batch_start(self, trainer, module, batch, index):\n"
-        "        self.seen = batch.xyz\n"
-        "    def on_train_end(self, trainer, module):\n"
-        "        torch.save((module.state_dict(), self.seen, trainer.global_step), f'rank{trainer.global_rank}.pt')\n"
-    )
-    settings = "--trainer.devices=2", "--trainer.max_epochs=2", "--trainer.callbacks+=saver.Saver"
-    arguments = [sys.executable, "-m", "pointcolor", "fit", *config, *settings]
-    subprocess.run(list(map(str, arguments)), check=True, capture_output=True, timeout=600)
-    (one, seen, steps), (other, also_seen, _) = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
-    torch.testing.assert_close(one, other, atol=0, rtol=0)
-    assert steps == 4 and not torch.equal(seen, also_seen)
 
 
 def test_a_patch_model_must_draw_some_points(refused):

@@ -8,7 +8,8 @@ import pytest
 import rasterio
 import torch
 from PIL import Image
-from surveys import CORNER, GRASS, ROOF, town, town_photo, write_las, write_photo
+from stand_ins import grss
+from surveys import CORNER, GRASS, ROOF, town, write_las, write_photo
 
 import pointcolor
 from common.data import preparation
@@ -88,14 +89,7 @@ def prepared(kind, root, patching=Patching(), **settings):  # noqa: B008
 
 @pytest.fixture
 def download(tmp_path):
-    """GRSS 2018's layout, with a corner of each tile. Each overhangs its western neighbor by 10 m."""
-    for column, row in np.ndindex(7, 2):
-        west, south = 271460 + 596 * column, 3289689 + 601 * row
-        xyz, _ = town(corner=np.array([west - 10, south, 0]))
-        for channel, step in (("C1", 3), ("C123", 1)):
-            write_las(tmp_path / f"2018/Lidar Point Cloud Tiles/{channel}/{west}_{south}.las", xyz[::step])
-        town_photo(tmp_path / f"2018/Final RGB HR Imagery/UH_NAD83_{west}_{south}.tif", west - 10, south, 41)
-    return tmp_path
+    return grss(tmp_path)
 
 
 def test_the_download_is_split_by_tile_and_colored_from_its_photos(download):
@@ -119,7 +113,10 @@ def test_a_tile_is_read_once_until_its_photo_changes(download, monkeypatch):
 
 
 def test_a_download_with_no_photos_or_no_tiles_names_the_cause(download):
-    for pattern, cause in (("*.tif", "has no colors; give its aerial photos"), ("*.las", "unpack the GRSS")):
+    for pattern, cause in (
+        ("*.tif", "has no colors; give its aerial photos"),
+        ("*.las", "found no C123/.*ieee-dataport"),
+    ):
         for path in download.rglob(pattern):
             path.unlink()
         with pytest.raises(InputError, match=cause):
@@ -130,7 +127,7 @@ def test_training_loses_the_ground_that_a_later_split_holds(tmp_path):
     for split, east in (("train", 0), ("val", 30), ("test", 60)):
         write_las(tmp_path / f"{split}/a.laz", *town(corner=CORNER + np.array([east, 0, 0])), crs="EPSG:26915")
     module = prepared(FolderDataModule, tmp_path)
-    counts = [len(module._clouds(split)[0].load()) for split in ("train", "val", "test")]
+    counts = [len(module.clouds(split)[0].load()) for split in ("train", "val", "test")]
     assert counts == pytest.approx([2400, 2400, 3200], abs=80)
 
 

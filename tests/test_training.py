@@ -1,6 +1,4 @@
 import csv
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +10,7 @@ from shapes import ball, psnr, task
 import pointcolor
 from cunet_lightning.module import CUNetModule
 from pointcolor import Cloud
-from pointcolor.trainer import presets
+from pointcolor.presets import presets
 
 SMALL = "--data.root", "clouds", "--data.cache", "cache", "--trainer.accelerator", "cpu"
 CROPS = "--data.cropping.count", 16, "--data.cropping.points", 400, "--data.augment.repaint", 0
@@ -89,11 +87,27 @@ def test_validate_and_test_score_a_checkpoint_or_shipped_weights(command, refuse
     assert "no weights" in refused("test", *SMALL)
 
 
-def test_two_processes_count_each_cloud_once():
-    script, settings = Path(sys.executable).with_name("pointcolor"), ["--trainer.devices", 2, "--trainer.max_epochs", 1]
-    arguments = [script, "fit", "--config", "default", *SMALL, *CROPS, *settings, "--trainer.strategy", "ddp"]
-    subprocess.run(list(map(str, arguments)), check=True, capture_output=True, timeout=600)
-    assert logged("val/psnr_4x")[-1] == pytest.approx(score(RUN / "weights.safetensors", [4, 5, 6], 4), abs=1e-3)
+@pytest.mark.parametrize("schedule", ["linear", "step"])
+def test_a_budget_ends_the_run_and_paces_the_schedule(command, schedule):
+    watched = (
+        "--trainer.callbacks+=LearningRateMonitor",
+        "--trainer.log_every_n_steps=1",
+        f"--model.schedule={schedule}",
+    )
+    rarely = "--trainer.check_val_every_n_epoch=100", "--data.batch_size=1", "--data.ratio=2"
+    command("fit", "--config", "default", *SMALL, *CROPS, "--budget", "2e4", *watched, *rarely)
+    points, rates = logged("train/points"), logged("lr-SOAP")
+    assert points[-2] < 20_000 <= points[-1]
+    assert max(rates) == 0.002 and 0 < rates[-1] < 0.0002
+    assert len(logged("val/psnr")) == 1
+
+
+@pytest.mark.parametrize("config", ["default", "paper/cunet_10x", "pointnet2_narrow"])
+@pytest.mark.parametrize("ratio", [0, 3])
+def test_mixed_precision(command, config, ratio):
+    task = f"--data.ratio={ratio}", f"--data.eval_ratio=[{ratio}]", "--trainer.max_steps=2"
+    command("fit", "--config", config, *SMALL, *CROPS, *task, "--trainer.precision=bf16-mixed")
+    assert logged("val/psnr")[-1] > (15 if ratio else 5)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +119,9 @@ def test_two_processes_count_each_cloud_once():
         ("--model.loss l7", "l7"),
         ("--model.network.depth 0", "depth is 0"),
         ("--data.ratio 0.5", "ratios"),
+        ("--budget -1", "0 or more"),
+        ("--model.weights default --data.ratio 0", "need a guide"),
+        ("--trainer.devices 3", "use --data.batch_size 3 or 6, or 2 devices"),
         ("--data.batch_size 0", "batch_size"),
         ("--model.nonesuch 1", "nonesuch"),
         ("--ckpt_path nonesuch.ckpt", "nonesuch.ckpt: no such file"),

@@ -22,11 +22,11 @@ class Augment:
     """The chance of each change. The paper makes none.
 
     Args:
-        repaint: Project a generated picture onto the points.
+        repaint: Project a generated picture onto the points, if there is a guide.
         blur: Soften the colors, as a camera's optics do. Only voxelized clouds are blurred.
         turn: Shift the grid, and flip and swap the axes; a survey's z stays up.
         spin: Rotate about z, and stretch and slope the ground a little. It is meant for surveys.
-        recolor: Swap the channels, and change brightness and saturation.
+        recolor: Swap the channels, and change brightness and saturation, if there is a guide.
         degrees: The most that `spin` rotates by. A small angle keeps the direction of a photo's shadows.
         thin: Drop a patch's points at random, down to as few as 0.7 a square meter.
         rescan: Imitate another scanner: change intensity's scale and curve, add noise, and perhaps lose attributes.
@@ -47,9 +47,9 @@ class Augment:
             return np.arange(points)
         return np.flatnonzero(random.random(points, np.float32) < log_uniform(random, _SPARSEST * area / points, 1))
 
-    def cloud(self, xyz: Tensor, rgb: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def cloud(self, xyz: Tensor, rgb: Tensor, guided: bool, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Make the costly changes, to a cloud whose spacing is 1. Colors stay rounded to 8 bits, as in files."""
-        if random.random() < self.repaint:
+        if random.random() < self.repaint and guided:
             rgb = _repaint((xyz - xyz[0]).float(), random)
         if random.random() < self.blur and is_voxelized(xyz):
             soft = _blur(xyz.long(), rgb, log_uniform(random, 0.4, 1.2))
@@ -70,11 +70,11 @@ class Augment:
             matrix, free = np.eye(3), 2 if upright else 3
             matrix[:free, :free] = np.eye(free)[random.permutation(free)] * random.choice([-1, 1], free)
             batch = _turn(batch, torch.from_numpy(matrix))
-        if random.random() < self.recolor and batch.rgb is not None:
+        if random.random() < self.recolor and batch.guide and batch.rgb is not None:
             saturation, gain = random.uniform(0.4, 1), random.uniform(0.6, 1) * random.choice([-1, 1], p=[0.2, 0.8])
             mixing = torch.from_numpy(gain * (saturation * np.eye(3)[random.permutation(3)] + (1 - saturation) / 3))
             lift = torch.tensor(float(gain < 0))  # a negative stays within [0, 1]
-            guide = batch.guide and batch.guide._replace(color=torch.addmm(lift, batch.guide.color, mixing.float()))
+            guide = batch.guide._replace(color=torch.addmm(lift, batch.guide.color, mixing.float()))
             batch = batch._replace(rgb=torch.addmm(lift, batch.rgb, mixing.float()), guide=guide)
         return _rescan(batch, random) if self.rescan and random.random() < self.rescan else batch
 

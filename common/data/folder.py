@@ -1,73 +1,35 @@
 """A datamodule for any folder of colored clouds, LiDAR tiles or meshes."""
 
-import zlib
-from collections.abc import Callable, Container, Iterator
+import re
+import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
-from rich.console import Console
-from rich.progress import track
-from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset
 
 from common.batch import Batch, collate
 from common.cache import cache_root
+from common.data import licenses, store
 from common.data.augment import Augment
-from common.data.preparation import Preparation, Prepared, entries, prepare
+from common.data.preparation import Preparation
 from common.data.samples import Cropping, Crops, Patches, Task, WholeClouds
+from common.data.splits import SPLITS, Splits, search, split_files
+from common.data.store import Entry, Prepared
+from common.data.stream import Stream
 from common.data.surveys import Survey, Surveying, held_out
-from common.errors import InputError
-from common.io.formats import PHOTOS, READABLE, files_in, is_survey
+from common.errors import InputError, printable
+from common.io.formats import PHOTOS, READABLE, is_survey
 from common.tasks import GuideMix
 
-SPLITS = ("train", "val", "test")
 _NEEDED = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",)}
-_MEDIAN_POINTS = 2_000_000
-
-
-class _Stream(DistributedSampler[int]):
-    """Numbers samples on across epochs, so that an index alone fixes a sample's random choices.
-
-    It goes on from the samples that have been trained on. Lightning's epoch would not do: on resuming, the loader's
-    workers have started before it is set.
-    """
-
-    def __init__(self, done: Callable[[], int], *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._done = done
-
-    def __iter__(self) -> Iterator[int]:
-        epoch, skipped = divmod(self._done(), len(self))
-        indices: list[int] = []
-        for self.epoch in (epoch, epoch + 1):
-            first = self.epoch * len(self.dataset)  # type: ignore[arg-type]
-            indices.extend(first + index for index in DistributedSampler.__iter__(self))
-        return iter(indices[skipped : skipped + len(self)])
-
-
-def search(folder: Path, suffixes: Container[str]) -> list[Path]:
-    """Return the files of these kinds at any depth, but for hidden ones."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder; check --data.root and any other folder given")
-    tops = [folder, *filter(Path.is_symlink, (folder / split for split in SPLITS))]  # `rglob` follows no link
-    return sorted({path for top in tops for path in files_in(top, suffixes)})
-
-
-def split_files(root: Path, files: list[Path], one_in: int = 0) -> dict[str, list[Path]]:
-    """Split files by the subfolders named for the splits, if there are any.
-
-    Otherwise the first one in `one_in` test, and as many validate; by default a tenth, by a hash of the names.
-    """
-    if any((root / split).is_dir() for split in SPLITS):
-        return {split: [path for path in files if path.is_relative_to(root / split)] for split in SPLITS}
-    if not one_in:
-        files = sorted(files, key=lambda path: zlib.crc32(path.relative_to(root).as_posix().encode()))
-    held = max(1, len(files) // (one_in or 10)) if len(files) >= 3 else 0
-    return {"train": files[2 * held :], "val": files[held : 2 * held], "test": files[:held]}
+_MEDIAN_POINTS, _MEDIAN_CLOUDS = 2_000_000, 128
+_NAMED_BROKEN = 5
 
 
 class FolderDataModule(LightningDataModule):
@@ -77,7 +39,7 @@ class FolderDataModule(LightningDataModule):
         root: A folder of PLY, LAS, LAZ, OBJ, GLB or glTF files at any depth, perhaps in train/, val/ and test/.
         ratio: Voxel size over point spacing; from a list, each sample draws one. 0 gives no guide.
         eval_ratio: The ratios to score at; if empty, those of `ratio`.
-        batch_size: Samples in a training step, on each device.
+        batch_size: Samples in a training step, on all devices together.
         workers: Loader processes, on each device.
         preparation: How files become clouds.
         surveying: How LAS and LAZ files are read.
@@ -86,7 +48,10 @@ class FolderDataModule(LightningDataModule):
         guides: The kinds of guide in training.
         augment: Random changes in training.
         cache: Where prepared clouds are kept; if empty, in the user's cache folder.
+        show: Which samples go into uploads and reports: all but those of gated data sets that forbid it, or none.
     """
+
+    skips_broken = False
 
     def __init__(
         self,
@@ -102,6 +67,7 @@ class FolderDataModule(LightningDataModule):
         guides: GuideMix = GuideMix(),  # noqa: B008
         augment: Augment = Augment(),  # noqa: B008
         cache: str = "",
+        show: Literal["licensed", "none"] = "licensed",
     ) -> None:
         super().__init__()
         self.root, self.cache = Path(root).expanduser(), Path(cache).expanduser() if cache else cache_root() / "clouds"
@@ -114,11 +80,18 @@ class FolderDataModule(LightningDataModule):
         self.batch_size, self.workers, self.cropping, self.task = batch_size, workers, cropping, Task(guides, augment)
         scored = replace(preparation, views=min(preparation.views, eval_views))
         self.preparation = {"train": preparation, "val": scored, "test": scored}
-        self.surveying, self._trained = surveying, 0
+        self.surveying, self.show, self._trained = surveying, show, 0
+        self._entries: dict[str, list[Entry]] = {}
+        self.broken: dict[Path, str] = {}  # the files that were skipped, with the cause
+        self.remarks: list[str] = []  # what `prepare` has yet to tell the user
 
-    def find_files(self) -> dict[str, list[Path]]:
+    def find_files(self) -> Splits:
         """Return each split's files."""
         return split_files(self.root, search(self.root, READABLE))
+
+    def none_for(self, split: str) -> str:
+        """Return why a split has no file, and the remedy."""
+        return f"found nothing for the {split} split; put {', '.join(READABLE)} files in {split}/"
 
     def find_photos(self) -> list[Path]:
         if not self.surveying.photos:
@@ -131,61 +104,89 @@ class FolderDataModule(LightningDataModule):
         """Return how one LAS or LAZ file is read, given how any would be."""
         return survey
 
-    @cached_property
-    def _files(self) -> dict[str, dict[Path, Survey | None]]:
-        splits = self.find_files()
-        tiles = {split: list(filter(is_survey, files)) for split, files in splits.items()}
-        surveys = {}
-        if any(tiles.values()):
-            photos = tuple(self.find_photos())
-            for path, outside in held_out(tiles, self.surveying).items():
-                surveys[path] = self.describe(path, Survey(self.surveying, photos, None, outside))
-        return {split: {path: surveys.get(path) for path in files} for split, files in splits.items()}
+    def preparing(self, path: Path, settings: Preparation) -> Preparation:
+        """Return how one file is prepared, given how any would be."""
+        return settings
 
-    def _entries(self, split: str) -> dict[Path, list[Prepared]]:
-        files = self._files[split]
-        if not files and (split != "val" or self._stage != "fit"):
-            raise InputError(
-                f"{self.root}: found nothing for the {split} split; put {', '.join(READABLE)} files in {split}/"
-            )
-        settings = self.preparation[split]
-        return {
-            path: entries(path, path.relative_to(self.root).as_posix(), settings, self.cache, survey)
-            for path, survey in files.items()
-        }
+    def public(self, name: str) -> licenses.Public:
+        """Return what of a sample may be shown in public, given its name or its id."""
+        path = self.root.absolute() / re.sub(r"(#\d+)?(@[\d.]+)?$", "", name, count=1)
+        allowed = min(licenses.public(path), licenses.public(path.resolve()))
+        return {"licensed": allowed, "none": licenses.Public.NOTHING}[self.show]
+
+    @cached_property
+    def files(self) -> Splits:
+        return self.find_files()
 
     @property
-    def _stage(self) -> str:
-        return self.trainer.state.fn.value if self.trainer and self.trainer.state.fn else ""
+    def upright(self) -> bool:
+        """Whether it is ground, whose z is up, rather than objects."""
+        return all(is_survey(path) for paths in self.files.values() for path in paths)
+
+    @cached_property
+    def _surveys(self) -> dict[Path, Survey]:
+        tiles = {split: list(filter(is_survey, files)) for split, files in self.files.items()}
+        if not any(tiles.values()):
+            return {}
+        photos, outside = tuple(self.find_photos()), held_out(tiles, self.surveying)
+        return {path: self.describe(path, Survey(self.surveying, photos, None, box)) for path, box in outside.items()}
+
+    def entries(self, split: str) -> list[Entry]:
+        """Return a split's files, each with its place in the cache."""
+        if split not in self._entries:
+            self._entries[split] = [
+                Entry.of(path, name, self.preparing(path, self.preparation[split]), self._surveys.get(path), self.cache)
+                for path in self.files[split]
+                for name in [path.relative_to(self.root).as_posix()]
+            ]
+        return self._entries[split]
+
+    def prepare(self, splits: Sequence[str] = SPLITS, jobs: int = 1) -> None:
+        """Fill the cache for some splits, in so many processes, and tell what is left out."""
+        entries = [one for split in splits for one in self.entries(split) if one.source not in self.broken]
+        broken = dict(sorted(store.fill(entries, jobs, self.skips_broken).items()))
+        self.broken |= broken
+        self.remarks += [f"skipped {cause}" for cause in list(broken.values())[:_NAMED_BROKEN]]
+        if len(broken) > _NAMED_BROKEN:
+            self.remarks.append(f"skipped {len(broken) - _NAMED_BROKEN:,} more; `pointcolor prepare` lists them all")
+        while self.remarks:
+            print(f"Note: {printable(self.remarks.pop(0))}", file=sys.stderr)
+
+    def prepare_for(self, stage: str, jobs: int = 1) -> None:
+        """Prepare what `fit`, `validate` or `test` reads."""
+        needed = _NEEDED.get(stage, SPLITS)
+        for split in needed:
+            if not self.files[split] and (split, stage) != ("val", "fit"):
+                raise InputError(f"{self.root}: {self.none_for(split)}")
+        self.prepare(list(dict.fromkeys(["train"] * (0 in self.eval_ratios) + list(needed))), jobs)
 
     def prepare_data(self) -> None:
-        for split in dict.fromkeys(["train"] * self._has_constant + list(_NEEDED.get(self._stage, SPLITS))):
-            found = self._entries(split).items()
-            missing = [(path, targets) for path, targets in found if not all(one.path.exists() for one in targets)]
-            for path, targets in track(
-                missing, f"Preparing {split}", console=Console(stderr=True), disable=not missing
-            ):
-                prepare(path, targets, self.preparation[split])
+        self.prepare_for(self.trainer.state.fn.value if self.trainer and self.trainer.state.fn else "")
 
-    def _clouds(self, split: str) -> list[Prepared]:
-        return [cloud for targets in self._entries(split).values() for cloud in targets]
+    def clouds(self, split: str) -> list[Prepared]:
+        """Return a split's prepared clouds."""
+        entries = self.entries(split)
+        found = [cloud for entry in entries if not self.skips_broken or entry.ready for cloud in entry.clouds]
+        if entries and not found:
+            raise InputError(f"{self.root}: every file of the {split} split is broken; download them again")
+        return found
 
     @property
-    def _has_constant(self) -> bool:
-        return 0 in self.eval_ratios and bool(self._files["train"])
+    def constant(self) -> np.ndarray | None:
+        """The color that unguided scores are measured against."""
+        return self.median_color if 0 in self.eval_ratios and self.files["train"] else None
 
     @cached_property
-    def constant(self) -> np.ndarray | None:
-        """The training clouds' median color, which unguided scores are measured against."""
-        if not self._has_constant:
-            return None
-        colors = [cloud.load()["rgb"] for cloud in self._clouds("train")]
+    def median_color(self) -> np.ndarray:
+        """That of the training clouds."""
+        clouds = self.clouds("train")
+        colors = [cloud.load()["rgb"] for cloud in clouds[:: -(-len(clouds) // _MEDIAN_CLOUDS)]]
         step = max(1, sum(map(len, colors)) // _MEDIAN_POINTS)
         return np.median(np.concatenate([rgb[::step] for rgb in colors]), axis=0).astype(np.float32) / 255
 
     def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         if self.trainer and self.trainer.training:
-            self._trained += len(batch.ids)
+            self._trained += len(batch.ids) * self.trainer.world_size
         return batch
 
     def state_dict(self) -> dict[str, Any]:
@@ -194,9 +195,20 @@ class FolderDataModule(LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._trained = state_dict["trained"]
 
+    def share_of_batch(self, world: int) -> int:
+        """Return each of so many processes' share of a batch."""
+        if self.batch_size % world:
+            near = dict.fromkeys(max(1, self.batch_size // world + up) * world for up in (0, 1))
+            fitting = max(count for count in range(1, world) if self.batch_size % count == 0)
+            raise InputError(
+                f"a batch of {self.batch_size} does not divide among {world} devices; "
+                f"use --data.batch_size {' or '.join(map(str, near))}, or {fitting} device{'s' * (fitting > 1)} in all"
+            )
+        return self.batch_size // world
+
     def train_dataloader(self) -> DataLoader[Batch]:
         seed = torch.initial_seed() % 2**32
-        arguments = self._clouds("train"), self.ratios, self.task, [seed]
+        arguments = self.clouds("train"), self.ratios, self.task, [seed]
         dataset: Dataset[Batch]
         if patching := self.trainer and getattr(self.trainer.lightning_module, "patching", None):
             dataset = Patches(patching, *arguments, self.cropping)
@@ -204,12 +216,12 @@ class FolderDataModule(LightningDataModule):
             dataset = Crops(*arguments, self.cropping) if self.cropping.count else WholeClouds(*arguments)
         world, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
         shuffle = not self.cropping.count or (self.cropping.fixed and self.cropping.reuse == 1)
-        sampler = _Stream(lambda: self._trained, dataset, world, rank, shuffle=shuffle, seed=seed)
+        sampler = Stream(lambda: self._trained, dataset, world, rank, shuffle=shuffle, seed=seed)
         options: dict[str, Any] = {"num_workers": self.workers, "persistent_workers": self.workers > 0}
-        return DataLoader(dataset, self.batch_size, sampler=sampler, collate_fn=collate, **options)
+        return DataLoader(dataset, self.share_of_batch(world), sampler=sampler, collate_fn=collate, **options)
 
     def _scored(self, split: str) -> DataLoader[Batch]:
-        dataset = WholeClouds(self._clouds(split), self.eval_ratios, Task(), [0])
+        dataset = WholeClouds(self.clouds(split), self.eval_ratios, Task(), [0])
         return DataLoader(dataset, collate_fn=collate, num_workers=self.workers)
 
     def val_dataloader(self) -> DataLoader[Batch]:

@@ -3,18 +3,20 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import Dataset
 
-from common.batch import UNGUIDED_RATIO, Batch, make_batch
-from common.cloud import unit_colors
+from common.batch import UNGUIDED_RATIO, Batch, make_batch, select_points
 from common.data.augment import Augment
-from common.data.preparation import Prepared
+from common.data.store import Prepared
+from common.grid import Guide
 from common.lidar import ATTRIBUTES
+from common.ops.voxelize import Triple
 from common.patches import SURVEY_SPACING, Patching
 from common.tasks import GuideMix, grid_origin
 
@@ -25,6 +27,25 @@ _SPARSEST = 100  # points a patch: a stray point must not make an epoch endless
 _PLAIN = 4.0  # a crop whose 8-bit colors deviate less than this teaches little
 
 
+class Problem(NamedTuple):
+    """A cloud to color, before it is laid on its grid."""
+
+    xyz: Tensor
+    rgb: Tensor
+    attributes: dict[str, Tensor]
+    guide: Guide | None
+    origin: Triple
+    ratio: float
+
+    def batch(self, name: str = "", device: torch.device | str = "cpu") -> Batch:
+        guide = self.guide and Guide(self.guide.xyz.to(device), self.guide.rgb.to(device), self.guide.kind)
+        grid, attributes = (
+            (self.origin, self.ratio or UNGUIDED_RATIO),
+            {k: v.to(device) for k, v in self.attributes.items()},
+        )
+        return make_batch(self.xyz.to(device), guide, *grid, rgb=self.rgb.to(device), attributes=attributes, name=name)
+
+
 @dataclass
 class Task:
     """How a colored cloud becomes a sample."""
@@ -32,15 +53,20 @@ class Task:
     guides: GuideMix = field(default_factory=GuideMix)
     augment: Augment = field(default_factory=Augment)
 
-    def sample(self, records: np.ndarray, name: str, ratio: float, random: np.random.Generator) -> Batch:
-        """Return a batch of one from prepared records. Ratio 0 gives no guide."""
-        xyz, rgb = torch.from_numpy(records["xyz"].astype(np.float64)), torch.from_numpy(unit_colors(records["rgb"]))
-        xyz, rgb = self.augment.cloud(xyz, rgb, random)
+    def pose(self, records: np.ndarray, ratio: float, random: np.random.Generator) -> Problem:
+        """Make a problem of prepared records. Ratio 0 gives no guide."""
+        xyz, rgb = (torch.from_numpy(_packed(records[name])) for name in ("xyz", "rgb"))
+        xyz, rgb = self.augment.cloud(xyz.double(), rgb.float().div_(255), ratio > 0, random)
         origin = grid_origin(xyz, ratio)
         guide = self.guides.draw(xyz, rgb, origin, ratio, random) if ratio else None
         held = set(ATTRIBUTES).intersection(records.dtype.names or ())
         attributes = {key: torch.from_numpy(records[key].astype(np.float32)) for key in held}
-        return make_batch(xyz, guide, origin, ratio or UNGUIDED_RATIO, rgb=rgb, attributes=attributes, name=name)
+        return Problem(xyz, rgb, attributes, guide, origin, ratio)
+
+
+def _packed(field: np.ndarray) -> np.ndarray:
+    """Copy an (N, 3) field out of its records a row at a time, which is several times faster than by values."""
+    return field.view(f"V{3 * field.itemsize}").copy().view(field.dtype)
 
 
 class WholeClouds(Dataset[Batch]):
@@ -55,7 +81,7 @@ class WholeClouds(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         cloud, ratio = self.clouds[index % len(self) // len(self.ratios)], self.ratios[index % len(self.ratios)]
         name, random = f"{cloud.name}@{ratio:g}", np.random.default_rng([*self.seed, index])
-        return self.task.augment.batch(self.task.sample(cloud.load(), name, ratio, random), random, bool(cloud.survey))
+        return self.task.augment.batch(self.task.pose(cloud.load(), ratio, random).batch(name), random, cloud.upright)
 
 
 @dataclass
@@ -105,35 +131,47 @@ class Crops(Dataset[Batch]):
             records = crop(cloud.load(), points, random)
             if records["rgb"][::16].std(0).mean() > _PLAIN:
                 break
-        return self.task.sample(records, cloud.name, ratio, random), bool(cloud.survey)
+        return self.task.pose(records, ratio, random).batch(cloud.name), cloud.upright
 
 
 class Patches(Crops):
-    """Random patches of ground, each round a random point, and within its cloud's bounds if it can be."""
+    """Random patches, each round a random point. One of ground lies within its cloud's bounds if it can."""
 
     def __init__(self, patching: Patching, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.patching = patching
-        self.extents = np.array(
-            [[column.max() for column in cloud.load()["xyz"].T[:2]] for cloud in self.clouds], float
-        )
-        covering = np.ceil(self.extents * SURVEY_SPACING / patching.side).clip(1).prod(1)
-        self.shares = np.minimum(covering, [len(cloud.load()) // _SPARSEST + 1 for cloud in self.clouds])
+        self.patching, self.extents = patching, []
+        counts = np.array([len(cloud.load()) for cloud in self.clouds])
+        if patching.cubes:  # a surface has about a point to a square spacing
+            covering = np.ceil(counts / (patching.side / SURVEY_SPACING) ** 2)
+        else:
+            self.extents = [[float(column.max()) for column in cloud.load()["xyz"].T[:2]] for cloud in self.clouds]
+            covering = np.ceil(np.array(self.extents) * SURVEY_SPACING / patching.side).clip(1).prod(1)
+        self.shares = np.minimum(covering, counts // _SPARSEST + 1)
 
     def __len__(self) -> int:
         return self.cropping.count or int(self.shares.sum())
 
     def _cut(self, random: np.random.Generator) -> tuple[Batch, bool]:
         chosen, patching = random.choice(len(self.clouds), p=self.shares / self.shares.sum()), self.patching
-        cloud, extent = self.clouds[chosen], self.extents[chosen]
-        records, half = cloud.load(), np.minimum(patching.context / SURVEY_SPACING, extent) / 2
-        center = records["xyz"][random.integers(len(records)), :2].clip(half, extent - half)
+        cloud = self.clouds[chosen]
+        records = cloud.load()
+        center = records["xyz"][random.integers(len(records)), : patching.axes].astype(np.float64)
+        if not patching.cubes:
+            half = np.minimum(patching.context / SURVEY_SPACING, self.extents[chosen]) / 2
+            center = center.clip(half, self.extents[chosen] - half)
         rows, distances = patching.window(records["xyz"], center)
         drawn = self.task.augment.thinned(len(rows), patching.context**2, random)
         drawn = drawn[patching.draw(records["xyz"], rows[drawn], random)]
-        batch = self.task.sample(records.take(rows[drawn]), cloud.name, float(random.choice(self.ratios)), random)
-        scored = np.maximum(*distances.T)[drawn] <= patching.side / 2
-        return batch._replace(scored=torch.from_numpy(scored)), bool(cloud.survey)
+        if ratio := float(random.choice(self.ratios)):  # the guide is of whole voxels, as it is of a whole cloud's
+            wider = replace(patching, context=patching.context + 2 * ratio * SURVEY_SPACING)
+            around = wider.window(records["xyz"], center)[0]
+            whole = self.task.pose(records.take(around), ratio, random).batch(cloud.name)
+            slots = whole.grid.members.unsort(torch.arange(len(around)))
+            batch = select_points(whole, slots[around.searchsorted(rows[drawn])])
+        else:
+            batch = self.task.pose(records.take(rows[drawn]), 0, random).batch(cloud.name)
+        scored = np.maximum.reduce(distances.T)[drawn] <= patching.side / 2
+        return batch._replace(scored=torch.from_numpy(scored)), cloud.upright
 
 
 def crop(records: np.ndarray, points: int, random: np.random.Generator) -> np.ndarray:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Container, Iterable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +20,7 @@ READABLE = CLOUDS | MESHES
 COPC = ".copc.laz"
 PHOTOS = ".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".vrt"
 _REFERENCES = {
-    ".obj": rb"(?m)^\s*mtllib\s(.+)",
+    ".obj": rb"mtllib\s(.+)",
     ".mtl": rb"(?mi)^\s*map_\w+\s(.+)",
     ".gltf": rb'"uri"\s*:\s*"(?!data:)([^"]+)"',
 }
@@ -40,10 +41,17 @@ def is_survey(path: Path) -> bool:
     return path.suffix.lower() in SURVEYS
 
 
-def files_in(folder: Path, suffixes: Container[str]) -> list[Path]:
-    """Return the files of these kinds at any depth, but for hidden ones."""
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in suffixes and not path.is_dir())
-    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+def files_in(folder: Path, suffixes: Container[str], links: bool = False) -> list[Path]:
+    """Return the files of these kinds at any depth, but for hidden ones. With `links`, linked folders count, once."""
+    found, seen = [], set()
+    for top, folders, names in os.walk(folder, followlinks=links):
+        if (real := os.path.realpath(top)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += [Path(top, name) for name in names if name[0] != "." and name[name.rfind(".") :].lower() in suffixes]
+    return sorted(found)
 
 
 def gather(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
@@ -132,7 +140,8 @@ def sources(path: Path) -> list[Path]:
     pattern = _REFERENCES.get(path.suffix.lower())
     if pattern is None:
         return [path]
-    with path.open("rb") as file:
+    names = []
+    with suppress(OSError), path.open("rb") as file:  # reading it will name the cause
         names = re.findall(pattern, file.read(_OBJ_HEAD if path.suffix.lower() == ".obj" else -1))
     named = (path.parent / os.fsdecode(name).strip().replace("\\", "/") for name in names)
     present = [other for other in named if os.path.isfile(other)]  # noqa: PTH113 (Path's raises on an overlong name)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ from trimesh.resolvers import FilePathResolver
 
 from common.cloud import Cloud
 from common.errors import InputError, one_line
+from common.ops.sample_faces import sample_faces
+from common.ops.take_rows import take_rows
 from common.ops.voxel_mean import voxel_mean
 from common.ops.voxelize import voxelize
+from common.spacing import low_corner
 from common.tasks import first_points
 
 PAPER_RESOLUTION = 1000
@@ -26,9 +30,10 @@ class Part:
 
     corners: np.ndarray  # (F, 3, 3) float64
     paint: np.ndarray | None  # (F, 3, 2) texture coordinates, or without a texture (F, 3, 3) colors in [0, 1]
-    texture: torch.Tensor | None = None  # (3, H, W) float32 in [0, 1]
+    texture: torch.Tensor | None = None  # (H, W, 3) uint8
+    tint: np.ndarray | None = None  # (3,): multiplies the texture
 
-    @property
+    @cached_property
     def areas(self) -> np.ndarray:
         return trimesh.triangles.area(self.corners)
 
@@ -80,8 +85,8 @@ def _part(mesh: Any) -> Part:
     if image is None or visual.uv is None:
         plain = tint if factor is not None else material.main_color[:3] / 255
         return Part(corners, np.broadcast_to(plain, corners.shape))
-    texture = np.asarray(image.convert("RGB")) * (tint / 255).astype(np.float32)
-    return Part(corners, visual.uv[mesh.faces], torch.from_numpy(texture).permute(2, 0, 1))
+    texture = torch.from_numpy(np.asarray(image if image.mode == "RGB" else image.convert("RGB")))
+    return Part(corners, visual.uv[mesh.faces], texture, None if factor is None else tint.astype(np.float32))
 
 
 def texel_size(parts: list[Part]) -> float | None:
@@ -91,7 +96,7 @@ def texel_size(parts: list[Part]) -> float | None:
         if part.texture is not None and part.paint is not None:
             edges = part.paint[:, 1:] - part.paint[:, :1]
             areas.append(part.areas)
-            texels.append(np.abs(np.linalg.det(edges)) / 2 * part.texture[0].numel() + 1e-12)
+            texels.append(np.abs(np.linalg.det(edges)) / 2 * part.texture[..., 0].numel() + 1e-12)
     if not areas:
         return None
     area = np.concatenate(areas)
@@ -105,40 +110,22 @@ def sample_surface(parts: list[Part], count: int, random: np.random.Generator) -
     counts = np.split(random.multinomial(count, shares / shares.sum()), np.cumsum([len(a) for a in areas])[:-1])
     xyz, rgb = [], []
     for part, per_face in zip(parts, counts, strict=True):
-        faces = torch.repeat_interleave(torch.from_numpy(per_face))
-        a, b = torch.from_numpy(random.random((2, len(faces), 1)))
-        root = a.sqrt()
-        weights = 1 - root, root * (1 - b), root * b
-        xyz.append(_blend(part.corners, faces, weights))
-        paint = torch.full((len(faces), 3), 0.5) if part.paint is None else _blend(part.paint, faces, weights).float()
-        rgb.append(paint if part.texture is None else _look_up(part.texture, paint))
-    return torch.cat(xyz), torch.cat(rgb).clamp_(0, 1)
-
-
-def _blend(corners: np.ndarray, faces: torch.Tensor, weights: tuple[torch.Tensor, ...]) -> torch.Tensor:
-    values = torch.tensor(corners, dtype=torch.float64).unbind(1)
-    total = values[0].index_select(0, faces).mul_(weights[0])
-    for value, weight in zip(values[1:], weights[1:], strict=True):
-        total.addcmul_(value.index_select(0, faces), weight)
-    return total
-
-
-def _look_up(texture: torch.Tensor, uv: torch.Tensor) -> torch.Tensor:
-    """Sample bilinearly. Textures repeat, and v runs upward."""
-    uv = torch.where((uv < 0) | (uv > 1), uv - uv.floor(), uv)
-    where = (uv * 2 - 1) * torch.tensor([1, -1])
-    found = torch.nn.functional.grid_sample(
-        texture[None], where[None, None], padding_mode="border", align_corners=False
-    )
-    return found[0, :, 0].T
+        paint = np.full(part.corners.shape, 0.5) if part.paint is None else part.paint
+        faces = torch.tensor(part.corners), torch.tensor(paint, dtype=torch.float64)
+        draws = torch.from_numpy(random.random((2, per_face.sum())))
+        positions, colors = sample_faces(*faces, part.texture, torch.from_numpy(per_face), draws)
+        xyz.append(positions)
+        rgb.append(colors if part.tint is None else colors.mul_(torch.from_numpy(part.tint)))
+    xyz_all, rgb_all = (torch.cat(values) if len(values) > 1 else values[0] for values in (xyz, rgb))
+    return xyz_all, rgb_all.clamp_(0, 1)
 
 
 def to_voxels(
     xyz: torch.Tensor, rgb: torch.Tensor, size: float, average: bool = False
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the occupied voxels, counted from the low corner, with each one's first color or its mean."""
-    coords, (members,) = voxelize([xyz], tuple(xyz.amin(0).tolist()), size)
-    return coords, voxel_mean(rgb, members) if average else rgb[first_points(members)]
+    coords, (members,) = voxelize([xyz], low_corner(xyz), size)
+    return coords, voxel_mean(rgb, members) if average else take_rows(rgb, first_points(members))
 
 
 def longest_side(parts: list[Part]) -> float:

@@ -30,6 +30,7 @@ OPERATIONS = (
     "recenter",
     "retouch",
     "ridge_field",
+    "sample_faces",
     "splat",
     "take_rows",
     "take_voxels",

@@ -17,3 +17,4 @@ data:
     preparation: {resolution: 1000, points: 1000000, reduction: 1}
 trainer:
   max_epochs: 25
+  sync_batchnorm: true # on CUDA, so that several devices normalize as one does

@@ -118,7 +118,10 @@ def _resample_cube(xyz: Array, parent: Array, low: Array, colors: Array, rows: A
     for index in range(len(rows)):
         if index == 0 or parent[rows[index]] != parent[rows[index - 1]]:
             for axis in range(3):
-                both[count, axis], known[count, axis] = low[parent[rows[index]], axis], colors[parent[rows[index]], axis]
+                both[count, axis], known[count, axis] = (
+                    low[parent[rows[index]], axis],
+                    colors[parent[rows[index]], axis],
+                )
             count += 1
     for index in range(len(rows)):
         for axis in range(3):

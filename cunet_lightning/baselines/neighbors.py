@@ -110,5 +110,7 @@ class WAAN(KNN):
 def _nearest(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     from scipy.spatial import KDTree  # slow to import, and a closed surface never needs it
 
-    tree = KDTree(known, leafsize=64 if len(wanted) < len(known) // 20 else 16, balanced_tree=False, compact_nodes=False)
+    tree = KDTree(
+        known, leafsize=64 if len(wanted) < len(known) // 20 else 16, balanced_tree=False, compact_nodes=False
+    )
     return tree.query(wanted, list(range(1, min(_CANDIDATES, len(known)) + 1)), workers=threads())[1]

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from common.cloud import Cloud
 from common.io import formats
-from pointcolor.commands import colorize, downsample, evaluate, upsample
+from common.metrics.colors import errors
+from pointcolor.commands import colorize, downsample, upsample
 from pointcolor.samples import vase, village
 
 _RATIO = 4
@@ -19,7 +22,8 @@ def run(output: Path) -> None:
     downsample.run(true, guide, ratio=_RATIO)
     upsample.run(guide, geometry, nearest, method="nearest")
     upsample.run(guide, geometry, upsampled, preview=picture)
-    before, after = (evaluate.score(path, true)["psnr"] for path in (nearest, upsampled))
+    stored, *results = (np.asarray(formats.read(path).rgb) for path in (true, nearest, upsampled))
+    before, after = (errors(rgb, stored)["psnr"] for rgb in results)
     print(f"PSNR at {_RATIO}x: {before:.2f} dB with the nearest color, {after:.2f} dB with pointcolor. See {picture}")
 
     bare, picture = output / "village.laz", output / "village_preview.png"

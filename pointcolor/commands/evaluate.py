@@ -3,38 +3,71 @@
 import math
 from json import dumps
 from pathlib import Path
+from statistics import fmean
 
-import numpy as np
+from common.ahead import ahead
+from common.errors import InputError, naming, printable
+from common.io import formats
+from common.metrics.clouds import capped, compare
+from pointcolor.commands.shared import progress_bar
 
-from common.errors import InputError
-from common.io.formats import read_colored
-from common.metrics import errors, realism
+_LINES = (
+    "PSNR {psnr:.2f} dB (Y {psnr_y:.2f}, U {psnr_u:.2f}, V {psnr_v:.2f}), MAE {mae:.5f} (one color: {constant_mae:.5f}), "
+    "CIEDE2000 {ciede2000:.3f}, SSIM {ssim:.4f}"
+)
 
 
-def score(predicted: Path, true: Path) -> dict[str, float]:
-    """Compare two files of the same points. If their order differs, points are matched by position."""
-    ours, theirs = read_colored(predicted), read_colored(true)
-    assert ours.rgb is not None and theirs.rgb is not None
-    if len(ours) != len(theirs):
-        raise InputError(f"{predicted} has {len(ours):,} points and {true} {len(theirs):,}; compare the same points")
+def _by_name(folder: Path) -> dict[str, Path]:
+    """Return a folder's clouds by their paths in it, whatever their format and letter case."""
+    found: dict[str, Path] = {}
+    for path in formats.gather([folder], formats.READABLE):
+        name = path.relative_to(folder).with_suffix("").as_posix().lower().removesuffix(".copc")
+        if found.setdefault(name, path) != path:
+            raise InputError(f"{found[name]} and {path} have the same name; keep one of them in the folder")
+    return found
 
-    def same(one: np.ndarray, other: np.ndarray) -> bool:  # but for a trip through float32 or text
-        return np.array_equal(one, other) or np.abs(one - other).max() <= 1e-5 * np.ptp(other, axis=0).max()
 
-    colors = ours.rgb, theirs.rgb
-    if not same(ours.xyz, theirs.xyz):
-        first, second = np.lexsort(ours.xyz.T), np.lexsort(theirs.xyz.T)
-        if not same(ours.xyz[first], theirs.xyz[second]):
-            raise InputError(f"{predicted} and {true} have points at different positions; compare the same points")
-        colors = ours.rgb[first], theirs.rgb[second]
-    return errors(*colors) | realism(*colors, np.median(theirs.rgb, axis=0)) | {"points": len(ours)}
+def pairs(predicted: Path, true: Path) -> dict[str, tuple[Path, Path]]:
+    """Pair two folders' files by name. A mean over only some of them would mislead, so none may be missing."""
+    if not (predicted.is_dir() and true.is_dir()):
+        other = true if predicted.is_dir() else predicted
+        raise InputError(f"{other}: it is not a folder; give two files or two folders")
+    ours, theirs = _by_name(predicted), _by_name(true)
+    for files, others, folder in ((theirs, ours, predicted), (ours, theirs, true)):
+        if alone := [path for name, path in files.items() if name not in others]:
+            more = f" (nor have {len(alone) - 1:,} more)" * (len(alone) > 1)
+            raise InputError(f"{alone[0]}: it has no file of its name in {folder}{more}; give the same names in both")
+    return {path.relative_to(true).as_posix(): (ours[name], path) for name, path in theirs.items()}
+
+
+def _line(scores: dict[str, float]) -> str:
+    line = _LINES + ", colorfulness {colorfulness:.2f}" * ("colorfulness" in scores) + ", over {points:,} points"
+    return (line + "; the points differ by {gap:.4g} RMS, so the nearest were compared" * ("gap" in scores)).format(
+        **scores
+    )
+
+
+def _stated(scores: dict[str, float]) -> dict[str, object]:
+    return {name: value if math.isfinite(value) else None for name, value in scores.items()}
 
 
 def run(predicted: Path, true: Path, json: bool = False) -> None:
-    scores = score(predicted, true)
+    folders = predicted.is_dir() or true.is_dir()
+    files, found = pairs(predicted, true) if folders else {"": (predicted, true)}, {}
+    clouds = ahead([formats.read_colored(path) for path in pair] for pair in files.values())
+    with progress_bar() as show:
+        for (name, pair), (ours, theirs) in zip(files.items(), clouds, strict=True):
+            show("Scoring", len(found) / len(files))
+            with naming(f"{pair[0]} and {pair[1]}"):
+                found[name] = compare(ours, theirs, formats.is_survey(pair[1])) | {"points": len(theirs)}
+    if not folders:
+        print(dumps(_stated(found[""])) if json else _line(found[""]))
+        return
+    rows = list(map(capped, found.values()))
+    means = {key: fmean(row[key] for row in rows if key in row) for key in {key: 0 for row in rows for key in row}}
+    means["points"] = sum(row["points"] for row in rows)
     if json:
-        print(dumps({name: value if math.isfinite(value) else None for name, value in scores.items()}))
+        print(dumps(means | {"files": {name: _stated(scores) for name, scores in found.items()}}))
     else:
-        line = "PSNR {psnr:.2f} dB, MAE {mae:.5f} (one color: {constant_mae:.5f}), "
-        line += "colorfulness {colorfulness:.2f}, " * ("colorfulness" in scores) + "over {points:,} points"
-        print(line.format(**scores))
+        print(*(f"{printable(name)}: {_line(scores)}" for name, scores in found.items()), sep="\n")
+        print(f"Mean of {len(found):,} files: {_line(means)}")

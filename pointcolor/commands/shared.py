@@ -34,6 +34,14 @@ def check_outputs(inputs: Sequence[Path], output: Path, preview: Path | None) ->
     check_preview(preview)
 
 
+def work_folder(folder: Path) -> Path:
+    """Refuse a folder that cannot be made or written in."""
+    existing = nearest_existing(folder / "file")
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{folder}: cannot write in {existing}; choose another folder")
+    return folder
+
+
 def check_preview(preview: Path | None) -> None:
     if preview and preview.suffix.lower() != ".png":
         raise InputError(f"{preview}: the preview is a PNG picture; end its name in .png")

@@ -20,16 +20,17 @@ from common.errors import InputError, naming, one_line
 from common.io import formats
 from common.io.formats import stamp
 from common.io.streams import LasStream
+from common.process import threads, tune
 from common.spool import BLOCK
 from common.windows import halo
 from point2color_lightning.presets import load_colorizer
 from pointcolor.colorizer import Colorizer
-from pointcolor.process import threads, tune
+from pointcolor.records import digest, read_json, write_json
 from pointcolor.survey.ground import sampled
 from pointcolor.survey.look import Look, photographed, work_out
 from pointcolor.survey.neighbors import Neighbors, reach
 from pointcolor.survey.settings import Settings
-from pointcolor.survey.status import Status, digest, read_json, write_json
+from pointcolor.survey.status import Status
 from pointcolor.survey.tile import Show, Tile
 
 WORK = ".pointcolor"  # in the output folder

@@ -14,8 +14,8 @@ from common.io.atomic import atomic_output
 from common.io.formats import stamp
 from common.io.streams import LasStream
 from common.units import frame
+from pointcolor.records import digest
 from pointcolor.survey.settings import Placing
-from pointcolor.survey.status import digest
 
 _SAME_GROUND = 0.5  # files that share more of their ground are two surveys of it, not neighbors
 _STEP = 1e-4  # in any unit, a short way

@@ -1,37 +1,16 @@
 """A folder job's status file. People read it, and so do the job's processes, to resume and to share the work."""
 
-import hashlib
-import json
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from common.io.atomic import atomic_output
 from common.io.formats import stamp
+from pointcolor.records import read_json, write_json
 
 NAME = "pointcolor-status.json"
-FORMAT = 1
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:16]
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """Return what a job stored. If it is missing or damaged, the work that it records is done again."""
-    with suppress(FileNotFoundError, ValueError):
-        found = json.loads(path.read_bytes())
-        return found if isinstance(found, dict) and found.get("format") == FORMAT else {}
-    return {}
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    with atomic_output(path) as file:
-        file.write(json.dumps({"format": FORMAT, **content}, indent=1).encode())
 
 
 class Status:

@@ -13,8 +13,8 @@ from common.cloud import Cloud, stored_colors
 from common.errors import InputError, naming
 from common.io.atomic import nearest_existing, unwritable
 from common.io.streams import Stream
+from common.process import threads
 from common.units import DEGREES
-from pointcolor.process import threads
 from pointcolor.survey.settings import Settings
 
 if TYPE_CHECKING:  # these import PyTorch, which a tile that photos cover does not need

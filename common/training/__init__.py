@@ -1,0 +1,1 @@
+"""What training needs of Lightning, whatever the model."""

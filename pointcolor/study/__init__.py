@@ -1,0 +1,1 @@
+"""Studies and sweeps: many trainings, scored alike."""

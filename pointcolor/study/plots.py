@@ -1,0 +1,131 @@
+"""A study's plots. A method has the same color and marker in all of them."""
+
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from pointcolor.study.plan import Plan, ratio_name
+from pointcolor.study.results import METRICS, Result, grouped, means
+from pointcolor.study.tables import Row
+
+_STYLE = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "svg.hashsalt": "0",
+}
+_MARKERS = "osD^vP*X<>ph"
+_PANEL = 4.2, 3.3  # inches
+_COLORS = matplotlib.colormaps["tab10"].colors  # type: ignore[attr-defined]
+Styles = dict[str, dict[str, Any]]
+
+
+def _styles(plan: Plan) -> Styles:
+    """What learns in the study gets the first colors and solid lines."""
+    methods, styles = plan.study.methods, {}
+    for index, name in enumerate(sorted(methods, key=lambda name: not methods[name].trains)):
+        line = {"linewidth": 1.8, "zorder": 3} if methods[name].trains else {"linewidth": 0.9, "linestyle": "--"}
+        styles[name] = {
+            "color": _COLORS[index % len(_COLORS)],
+            "marker": _MARKERS[index % len(_MARKERS)],
+            "markersize": 4,
+        } | line
+    return styles
+
+
+def _spread(seeds: list[Result], key: str) -> tuple[float, list[list[float]]]:
+    """Return the mean over seeds, and the distances to the lowest and the highest."""
+    values = means(seeds, key)
+    return fmean(values), [[max(fmean(values) - min(values), 0)], [max(max(values) - fmean(values), 0)]]
+
+
+def _log_axis(axes: Any, label: str) -> None:
+    axes.set(xscale="log", xlabel=label)
+    axes.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
+    if (limits := axes.get_xlim())[1] < 100 * limits[0]:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
+def _curve(axes: Any, rows: dict[str, Row], key: str, styles: Styles) -> None:
+    """Draw error against bits a point. No guide has none, so it stands apart at the left."""
+    bits = {ratio: fmean(means(seeds, "bits")) for row in rows.values() for ratio, seeds in row.items()}
+    apart = min(filter(None, bits.values())) / 4
+    for name, row in rows.items():
+        guided = sorted(filter(None, row), reverse=True)
+        axes.plot([bits[ratio] for ratio in guided], [_spread(row[ratio], key)[0] for ratio in guided], **styles[name])
+        for ratio, seeds in row.items():
+            axes.errorbar(bits[ratio] or apart, *_spread(seeds, key), capsize=2, **styles[name] | {"linestyle": ""})
+    axes.set(xscale="log", xlabel="Bits of guide a point, and the ratio", ylabel=METRICS[key].label)
+    labels = [f"{value:.2g}\n{ratio_name(ratio)}" for ratio, value in bits.items()]
+    axes.set_xticks([value or apart for value in bits.values()], labels)
+    axes.minorticks_off()
+    if 0 in bits:
+        axes.axvline(2 * apart, color="gray", linewidth=0.6)
+
+
+def _ranking(axes: Any, rows: dict[str, Row], key: str, styles: Styles) -> None:
+    """Draw the methods one under another, where there is only one ratio."""
+    for place, (name, row) in enumerate(rows.items()):
+        for seeds in row.values():
+            mean, spread = _spread(seeds, key)
+            axes.errorbar(mean, -place, xerr=spread, capsize=2, **styles[name] | {"linestyle": ""})
+    axes.set_yticks(range(0, -len(rows), -1), list(rows))
+    axes.set_xlabel(METRICS[key].label)
+
+
+def _speed(axes: Any, rows: dict[str, Row], ratio: float, styles: Styles) -> None:
+    for name, row in rows.items():
+        if times := means(row.get(ratio, []), "seconds"):
+            speed = fmean(means(row[ratio], "points")) / fmean(times) / 1e6
+            axes.errorbar(speed, *_spread(row[ratio], "psnr"), **styles[name] | {"linestyle": "", "markersize": 6})
+    axes.set(title=ratio_name(ratio), ylabel=METRICS["psnr"].label)
+    _log_axis(axes, "Million points a second")
+
+
+def _svg(title: str, panels: list[Callable[[Any], None]], legend: Styles, height: float = _PANEL[1]) -> str:
+    columns = min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    figure = Figure((_PANEL[0] * columns + 2.4, height * rows + 0.4), layout="constrained")
+    for index, draw in enumerate(panels, 1):
+        draw(figure.add_subplot(rows, columns, index))
+    figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
+    if legend:
+        handles = [Line2D([], [], **style) for style in legend.values()]
+        figure.legend(handles, list(legend), loc="outside right center", frameon=False)
+    figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()
+
+
+def plots(plan: Plan, results: list[Result]) -> Iterator[tuple[str, str, str]]:
+    """Yield each plot's kind, its data set and its SVG."""
+    styles = _styles(plan)
+    with matplotlib.rc_context(_STYLE):
+        for data, found in grouped(results).items():
+            rows = {name: found[name] for name in plan.study.methods if name in found}
+            ratios = [ratio for ratio in plan.ratios(data) if any(ratio in row for row in rows.values())]
+            legend, label, curved = {name: styles[name] for name in rows}, plan.study.label(data), len(ratios) > 1
+            panels: list[Any] = [
+                partial(_curve if curved else _ranking, rows=rows, key=key, styles=styles) for key in ("psnr", "mae")
+            ]
+            yield (
+                "error",
+                data,
+                _svg(label, panels, legend) if curved else _svg(label, panels, {}, 0.8 + 0.2 * len(rows)),
+            )
+            timed = [ratio for ratio in ratios if any(means(row.get(ratio, []), "seconds") for row in rows.values())]
+            if panels := [partial(_speed, rows=rows, ratio=ratio, styles=styles) for ratio in timed]:
+                yield (
+                    "speed",
+                    data,
+                    _svg(label, panels, legend, max(_PANEL[1], 0.2 * len(rows) / (1 + (len(timed) > 3)))),
+                )
