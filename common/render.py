@@ -13,7 +13,7 @@ from common.io.atomic import atomic_output
 BACKGROUND = 0.96
 _FILLED = 4  # point spacings
 _MOST_PIXELS = 2048
-# The six sides, first from the front, the side and the top: the axes that are right, up and toward the eye, and their signs.
+# The six sides, beginning with front, side and top: the axes that are right, up and toward the eye, and their signs.
 _AXES = ((0, 1, 2), 1), ((2, 1, 0), -1), ((0, 2, 1), -1)
 SIDES = [(list(axes), (sign, 1, sign * hand)) for sign in (1, -1) for axes, hand in _AXES]
 _NOTHING = np.iinfo(np.int64).max

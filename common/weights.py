@@ -28,7 +28,7 @@ def header(model: Model) -> dict[str, Any]:
 
 
 def build(stored: Mapping[str, Any]) -> Model:
-    """Return the untrained model that a header describes. A file can name only what is registered or already imported."""
+    """Return the untrained model that a header describes. A file's words can import nothing."""
     if stored["format"] > FORMAT:
         raise InputError(f"its format is version {stored['format']}, newer than {FORMAT}; upgrade pointcolor")
     model = _architecture(stored["architecture"])(**stored["settings"])

@@ -31,7 +31,7 @@ class CUNet(Model):
         self.context = Context(switches.width, switches.context) if switches.context else None
 
     def for_task(self, guided: bool, upright: bool) -> Model:
-        """With no guide there are no colors to blend, and shape must tell them: it gets the geometry and a wide view."""
+        """With no guide there are no colors to blend, and shape must tell: it gets the geometry and a wide view."""
         if guided:
             return self
         changes = {"differences": False, "blends": 0, "centered": False, "geometry": True}

@@ -142,7 +142,7 @@ class PointNet2(Model):
 
 
 def _guidance(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-    """Return for each point its voxel's color, its patch's contrast, and its input: that color, normalized, and its place."""
+    """Return each point's guide color, its patch's contrast, and its inputs: the normalized color and its offset."""
     members, owner = batch.grid.members, patch_points(batch).owner
     base = batch.pooled.color.index_select(0, members.parent)
     spread, mean = map(

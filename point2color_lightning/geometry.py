@@ -61,7 +61,7 @@ class Camera:
         pixels: Along that side.
         radius: Of a point's disc, in meters.
         layers: The most points that a pixel blends.
-        sides: How many of the six sides it looks from, first along each axis. 0 is one for ground, and three for objects.
+        sides: How many of the six sides it looks from. 0 is one for ground, and one along each axis for objects.
     """
 
     side: float = 30.0

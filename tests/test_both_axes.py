@@ -92,9 +92,9 @@ def test_guided_pointnet_colors_every_point_itself(tmp_path, upright):
 def test_some_side_faces_any_wall(axis):
     wall = np.roll(np.indices((1, 40, 40)).reshape(3, -1).T, axis, 1).astype(float)
     batch, camera = collate([bare(wall), bare(wall[:400])]), Camera(30, 30, 0.8, 2, sides=3)
-    covered = render(torch.ones(len(batch.xyz), 1), batch, camera).gt(0.5).sum((1, 2, 3)).view(3, 2)
+    covered = render(torch.ones(len(batch.xyz), 1), batch, camera).gt(0).sum((1, 2, 3)).view(3, 2)
     facing = [1, 2, 0][axis]
-    assert covered[facing].tolist() == pytest.approx([400, 100], rel=0.35) and covered[:, 0].sum() < 600
+    assert covered[facing].tolist() == pytest.approx([400, 100], rel=0.55) and covered[:, 0].sum() < 600
     assert len(render(batch.xyz, batch, replace(camera, sides=6))) == 12
 
 

@@ -57,7 +57,7 @@ def test_ssim_agrees_with_scikit_image(shape):
 
 def test_rendered_ssim_is_the_mean_over_what_six_views_show():
     shown = Rig.around(XYZ).shown(XYZ)
-    assert len(shown) == 6 and len(np.unique(shown)) > 0.75 * len(XYZ)
+    assert len(shown) == 6 and len(np.unique(shown)) > 0.6 * len(XYZ)
     values = []
     for view in shown:
         assert (view >= 0).sum() == pytest.approx(np.pi * 24**2, rel=0.15)

@@ -1,4 +1,4 @@
-"""The gated data sets' file names, and what their licenses let us show. The names tell, whatever datamodule reads them."""
+"""What the gated data sets' licenses let us show. A file's name tells, whatever datamodule reads it."""
 
 import re
 from enum import IntEnum

@@ -103,7 +103,7 @@ def _processes(entries: Sequence[Entry], jobs: int) -> int:
 
 
 def fill(entries: Sequence[Entry], jobs: int, skip: bool) -> dict[Path, str]:
-    """Prepare what is missing. A file that cannot be read is an error; or with `skip`, it is returned with the cause."""
+    """Prepare what is missing. A file that cannot be read is an error, or with `skip` is returned with the cause."""
     missing, broken = [entry for entry in entries if not entry.ready], {}
     if not missing:
         return {}

@@ -10,7 +10,7 @@ from common.batch import Batch
 
 
 class Budget(Callback):
-    """Counts the points in all processes' batches and the seconds, across resumptions. Above 0, `points` ends the run."""
+    """Counts all processes' points and the seconds, across resumptions. Above 0, `points` ends the run."""
 
     def __init__(self, points: int = 0) -> None:
         self.points, self.seen, self.seconds, self._since = points, 0, 0.0, 0.0

@@ -11,10 +11,13 @@ from common.batch import Batch, exact_positions
 from common.model import Model
 from common.ops.farthest_points import farthest_points
 from common.ops.nearest_points import nearest_points
+from common.ops.voxelize import voxelize
+from common.tasks import first_points
 
 PATCH = 4096
 _COVER = 3
 _LINKS = 3
+_SAME_SPOT = 2**-10  # spacings
 _AT_ONCE = 16  # patches
 
 
@@ -32,7 +35,10 @@ def solve(colors: Tensor, weights: Tensor) -> Tensor:
 
 
 def patches(xyz: Tensor) -> Iterator[Tensor]:
-    """Yield (P, n) rows of the points nearest to farthest-point centers, until every point is in some patch."""
+    """Yield (P, n) rows of the points nearest to farthest-point centers, until every point is in some patch.
+
+    No two points may coincide.
+    """
     tree, left, size = KDTree(xyz.numpy(), balanced_tree=False), torch.ones(len(xyz), dtype=torch.bool), PATCH
     if len(xyz) <= size:
         yield torch.arange(len(xyz))[None]
@@ -41,7 +47,6 @@ def patches(xyz: Tensor) -> Iterator[Tensor]:
         bounds = torch.tensor([[0, len(rows)], [0, max(len(rows) // size * _COVER, 1)]])
         for centers in rows[farthest_points(xyz[rows], *bounds)].split(_AT_ONCE):
             found = torch.from_numpy(tree.query(xyz[centers].numpy(), size, workers=torch.get_num_threads())[1])
-            found[:, 0] = centers.where(~(found == centers[:, None]).any(1), found[:, 0])  # among many duplicates
             left[found.flatten()] = False
             yield found
 
@@ -56,7 +61,9 @@ class FGTV(Model):
     def forward(self, batch: Batch) -> Tensor:
         members, guide, xyz = batch.grid.members, batch.pooled, exact_positions(batch).cpu()
         low = ((batch.grid.coords.double() + 0.5 + guide.offset) * batch.ratio).cpu() - xyz[0]
-        xyz, parent, channels = xyz - xyz[0], members.voxel_of_slot.cpu(), guide.color.T.cpu().contiguous()
+        _, (spots,) = voxelize([xyz], (0, 0, 0), _SAME_SPOT)
+        firsts, channels = first_points(spots), guide.color.T.cpu().contiguous()
+        xyz, parent = xyz[firsts] - xyz[0], members.voxel_of_slot.cpu()[firsts]
         totals, covers = torch.zeros(3, len(xyz)), torch.zeros(len(xyz))
         for rows in patches(xyz):
             dense, known = xyz[rows], [torch.from_numpy(np.unique(voxels)) for voxels in parent[rows].numpy()]
@@ -69,4 +76,4 @@ class FGTV(Model):
             colors = channels.index_select(1, links.flatten()).view(3, _LINKS, -1).transpose(0, 1)
             totals.index_add_(1, rows.flatten(), solve(colors, (squared[:, :1] - squared).exp().T))
             covers.index_add_(0, rows.flatten(), torch.ones(rows.numel()))
-        return members.unsort((totals / covers).T.to(batch.xyz.device))
+        return members.unsort((totals / covers).T[spots.parent].to(batch.xyz.device))

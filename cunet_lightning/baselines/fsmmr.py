@@ -99,7 +99,7 @@ def pursue(known: Array, colors: Array) -> Array:
         most = 0.0
         for channel in range(3):
             most += _step(gram, worth, left[channel], gains, weights[channel])
-        if most < 1e-14:  # all that is left is rounding
+        if most < 1e-12:  # all that is left is rounding
             break
     return weights
 

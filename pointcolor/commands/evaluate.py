@@ -12,8 +12,8 @@ from common.metrics.clouds import capped, compare
 from pointcolor.commands.shared import progress_bar
 
 _LINES = (
-    "PSNR {psnr:.2f} dB (Y {psnr_y:.2f}, U {psnr_u:.2f}, V {psnr_v:.2f}), MAE {mae:.5f} (one color: {constant_mae:.5f}), "
-    "CIEDE2000 {ciede2000:.3f}, SSIM {ssim:.4f}"
+    "PSNR {psnr:.2f} dB (Y {psnr_y:.2f}, U {psnr_u:.2f}, V {psnr_v:.2f}), "
+    "MAE {mae:.5f} (one color: {constant_mae:.5f}), CIEDE2000 {ciede2000:.3f}, SSIM {ssim:.4f}"
 )
 
 
