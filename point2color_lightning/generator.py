@@ -89,13 +89,13 @@ class PointNet2(Model):
 
     def for_task(self, guided: bool, upright: bool) -> Model:
         assert self.patching is not None
-        neighbors = (
-            self.patching.neighbors if upright and not guided else 0
-        )  # the others color every point, or have no strays
+        # With a guide it colors every point itself, and an object has no strays to leave out.
+        neighbors = self.patching.neighbors if upright and not guided else 0
         patching = replace(self.patching, cubes=not upright, neighbors=neighbors)
         if (guided, patching) == (self.recipe["guide"], self.patching):
             return self
-        return PointNet2(**self.settings | {"guide": guided, "patching": patching})
+        changed: dict[str, Any] = {"guide": guided, "patching": patching}
+        return PointNet2(**self.settings | changed)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -145,10 +145,8 @@ def _guidance(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     """Return each point's guide color, its patch's contrast, and its inputs: the normalized color and its offset."""
     members, owner = batch.grid.members, patch_points(batch).owner
     base = batch.pooled.color.index_select(0, members.parent)
-    spread, mean = map(
-        torch.stack,
-        zip(*(torch.std_mean(own, 0, correction=0) for own in base.split(batch.samples.diff().tolist())), strict=True),
-    )
+    moments = [torch.std_mean(own, 0, correction=0) for own in base.split(batch.samples.diff().tolist())]
+    spread, mean = map(torch.stack, zip(*moments, strict=True))
     contrast = (spread.mean(1, keepdim=True) + _FLATTEST).index_select(0, owner)
     return (
         base,

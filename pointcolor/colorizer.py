@@ -13,12 +13,15 @@ import torch
 
 from common import weights as stored
 from common import windows
+from common.batch import UNGUIDED_RATIO, make_batch
 from common.cloud import Cloud
 from common.errors import InputError
 from common.io import formats
 from common.io.streams import PART, Stream
 from common.model import Model
 from common.ops.backends import check_backend, use_backend
+from common.spacing import base_spacing
+from common.tasks import grid_origin
 from common.tiling import Progress, predict
 from point2color_lightning.presets import load_colorizer
 from pointcolor import arrays
@@ -26,6 +29,7 @@ from pointcolor.survey.ground import Ground, examples
 from pointcolor.survey.settings import Placing
 
 Source = Cloud | str | os.PathLike[str]
+_NO_POSITION = "the cloud has no point with a finite position; give one that has"
 
 
 class Colorizer:
@@ -50,6 +54,8 @@ class Colorizer:
         self.model = load_colorizer(weights or "default").to(self.device)
         if like is None:
             return
+        if self.model.recipe.get("objects"):
+            raise InputError(f"{weights}: these weights color objects, and learn no look; fine-tune them with `fit`")
         given: Any = like if isinstance(like, Iterable) and not isinstance(like, str) else [like]
         if not (given := list(given)) or not all(isinstance(one, Cloud | str | os.PathLike) for one in given):
             raise InputError("`like` holds no example; give colored clouds, files or folders, or None")
@@ -69,17 +75,29 @@ class Colorizer:
         """
         if not isinstance(cloud, Cloud):
             raise InputError(f"the cloud is a {type(cloud).__name__}; pass a pointcolor.Cloud, such as Cloud(xyz)")
+        if self.model.recipe.get("objects"):
+            return self._object(cloud, progress)
         stream, rgb = Stream(cloud, "the cloud"), np.zeros((len(cloud), 3), np.float32)
         ground = Ground(Placing(crs, units).of(stream), self.backend, whole=len(cloud))
         for index, part in enumerate(stream.parts(colors=False)):
             ground.add(part, index * PART + np.arange(len(part)))
         if not ground.wanted:
-            raise InputError("the cloud has no point with a finite position; give one that has")
+            raise InputError(_NO_POSITION)
         for rows, colors, done in self.paint(self.settled([ground], ground.scale), ground, ground.scale):
             rgb[rows] = colors
             if progress:
                 progress(done)
         return rgb
+
+    def _object(self, cloud: Cloud, progress: Progress | None) -> np.ndarray:
+        """Color a cloud as training prepared its objects: in spacings from the low corner, whatever its unit."""
+        xyz, kept = arrays.positions(cloud.xyz, "the positions", self.device)
+        if not len(xyz):
+            raise InputError(_NO_POSITION)
+        xyz = (xyz - xyz.amin(0)) / base_spacing(xyz)
+        with use_backend(self.backend):
+            colors = predict(self.model, make_batch(xyz, None, grid_origin(xyz, 0), UNGUIDED_RATIO), progress=progress)
+        return arrays.like(colors, kept, None, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the weights, with the look that `like` gave them."""

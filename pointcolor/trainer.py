@@ -60,6 +60,17 @@ def _as_input_errors() -> Iterator[None]:
         raise InputError(one_line(error, 400)) from None
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep Lightning's remarks on seeds and devices off the terminal."""
+    before = logging.root.manager.disable
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
 def _no_tips(record: logging.LogRecord) -> bool:
     return "Tip:" not in record.getMessage()
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from shapes import ball, ball_batch, psnr, task, voxel_means
+from studies import rows
 
 import pointcolor
 from common import weights
@@ -68,8 +69,8 @@ def test_a_guided_patch_holds_the_whole_clouds_means(tmp_path):
     cells, means, _ = voxel_means(xyz, rgb, 8)
     for batch in module.train_dataloader():
         assert len(batch.xyz) == 300 and (batch.xyz.amax(0) - batch.xyz.amin(0)).max() <= 24
-        rows = [cells.tolist().index(cell) for cell in batch.grid.coords.tolist()]
-        np.testing.assert_allclose(batch.guide.color, means[rows], atol=1e-5)
+        own = [cells.tolist().index(cell) for cell in batch.grid.coords.tolist()]
+        np.testing.assert_allclose(batch.guide.color, means[own], atol=1e-5)
 
 
 @pytest.mark.parametrize("upright", [False, True])
@@ -103,3 +104,21 @@ def test_colors_are_not_changed_where_there_is_no_guide():
     assert torch.equal(Augment(recolor=1).batch(batch, np.random.default_rng(0)).rgb, batch.rgb)
     painted = Augment(repaint=1).cloud(batch.xyz.double(), batch.rgb, False, np.random.default_rng(0))[1]
     torch.testing.assert_close(painted, batch.rgb)
+
+
+@pytest.mark.parametrize("config", ["default", "pointnet2_narrow"])
+def test_weights_trained_on_objects_colorize_one_as_validation_did(command, refused, tmp_path, monkeypatch, config):
+    monkeypatch.chdir(tmp_path)
+    xyz, rgb = ball(14)
+    for split in ("train", "val"):
+        pointcolor.write(f"balls/{split}/ball.ply", Cloud(xyz + 7, rgb))
+    data = "--data.root=balls", "--data.cache=cache", "--data.ratio=0", "--data.batch_size=1"
+    command("fit", "--config", config, *data, "--budget=3e4")
+    run = "runs/lightning_logs/version_0"
+    colorize = "colorize", "balls/val/ball.ply", "-o", "out.ply", f"--weights={run}/weights.safetensors"
+    assert "--recolor" in refused(*colorize)
+    assert "color objects" in refused(*colorize, "--like", "balls/train")
+    command(*colorize, "--recolor", "--preview=out.png")
+    assert psnr(pointcolor.read("out.ply").rgb, rgb) == pytest.approx(
+        float(rows("metrics", run)[-1]["val/psnr"]), abs=0.01
+    )

@@ -129,6 +129,11 @@ def test_8i_is_split_by_person_and_vox12_is_reduced_to_vox10():
     assert [len(MPEG8iDataModule(root="data", release=one).files["test"]) for one in ("8iVFB", "both")] == [6, 8]
 
 
+@pytest.mark.parametrize(("kind", "make"), [("FaceScape", facescape), ("MPEG8i", vfb)])
+def test_a_plain_folder_does_not_split_people_by_chance(refused, kind, make):
+    assert f"add --data {kind}DataModule" in refused("fit", "--data.root", make(ROOT))
+
+
 def test_grss_is_split_by_named_tiles(command):
     grss(ROOT)
     tiles = owners(GRSSDataModule(root="data", val=["271460_3289689"], test=[2720563290290]), lambda path: path.stem)

@@ -40,7 +40,7 @@ def test_the_example_goes_through_fit_sweep_compare_and_weights(command, monkeyp
         "--model.network=own_model.OwnModel",
         *small,
         "--model.lr=0.02",
-        "--budget=6e5",
+        "--budget=3e5",
     )
     xyz, rgb = ball(14, 9)
     low, means, _ = task(xyz, rgb, 4)

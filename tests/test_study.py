@@ -245,3 +245,4 @@ def test_stored_results_of_format_1_are_reused(command, monkeypatch):
     assert sorted(float(row["psnr"]) for row in rows("clouds")) == sorted(
         one["psnr"] for cell in stored for one in cell["clouds"].values()
     )
+    assert "model.lr=0.00" in command("sweep", "out/sweep.yaml", "-o", "out")

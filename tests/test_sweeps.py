@@ -15,7 +15,7 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command, create_sweep_com
 from pointcolor import presets
 from pointcolor.study import trials
 from pointcolor.study.plan import flags
-from pointcolor.study.sweeps import Sweep, sweeps
+from pointcolor.study.sweeps import Sweep
 
 SMALL = "--data.root=balls", "--data.cache=cache", "--budget=3000"
 SWEEP = {
@@ -66,7 +66,7 @@ def logged_to_wandb():
 @pytest.mark.parametrize("name", presets.presets("sweep"))
 def test_every_value_of_every_sweep_file_is_accepted(name):
     stated = presets.read_yaml(presets.find(name, "sweep"))
-    sweeps.SweepConfig(stated)
+    Sweep(presets.find(name, "sweep"), (), Path("out"))
     choices = {
         key: one.get("values") or [one[end] for end in ("value", "min", "max") if end in one]
         for key, one in stated["parameters"].items()
@@ -89,7 +89,6 @@ def test_a_sweeps_run_logs_to_wandb_as_under_its_agent(name):
     command = [
         *agents_command(sweep.stated, values),
         "--data.cache=cache",
-        "--data.eval_ratio=[4]",
         "--data.augment.repaint=0",
     ]
     subprocess.run(command, env=os.environ | given, check=True, timeout=300)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
+from lightning.pytorch.utilities import rank_zero_only
 from torch.utils.data import DataLoader, Dataset
 
 from common.batch import Batch, collate
@@ -19,7 +20,7 @@ from common.data import licenses, store
 from common.data.augment import Augment
 from common.data.preparation import Preparation
 from common.data.samples import Cropping, Crops, Patches, Task, WholeClouds
-from common.data.splits import SPLITS, Splits, search, split_files
+from common.data.splits import SPLITS, Splits, has_split_folders, search, split_files
 from common.data.store import Entry, Prepared
 from common.data.stream import Stream
 from common.data.surveys import Survey, Surveying, held_out
@@ -38,7 +39,7 @@ class FolderDataModule(LightningDataModule):
     Args:
         root: A folder of PLY, LAS, LAZ, OBJ, GLB or glTF files at any depth, perhaps in train/, val/ and test/.
         ratio: Voxel size over point spacing; from a list, each sample draws one. 0 gives no guide.
-        eval_ratio: The ratios to score at; if empty, those of `ratio`.
+        eval_ratio: The ratios to score at; if empty, or with no guide, those of `ratio`.
         batch_size: Samples in a training step, on all devices together.
         workers: Loader processes, on each device.
         preparation: How files become clouds.
@@ -72,7 +73,7 @@ class FolderDataModule(LightningDataModule):
         super().__init__()
         self.root, self.cache = Path(root).expanduser(), Path(cache).expanduser() if cache else cache_root() / "clouds"
         self.ratios = ratio if isinstance(ratio, list) else [ratio]
-        self.eval_ratios = eval_ratio or self.ratios
+        self.eval_ratios = eval_ratio if eval_ratio and any(self.ratios) else self.ratios
         if not self.ratios or not all(value == 0 or 1 <= value < 2**16 for value in self.ratios + self.eval_ratios):
             raise InputError(f"the ratios are {self.ratios} and {self.eval_ratios}; each must be 0, or 1 or more")
         if min(batch_size, cropping.points, cropping.reuse, preparation.reduction, eval_views) < 1:
@@ -87,7 +88,14 @@ class FolderDataModule(LightningDataModule):
 
     def find_files(self) -> Splits:
         """Return each split's files."""
-        return split_files(self.root, search(self.root, READABLE))
+        files = search(self.root, READABLE)
+        if not has_split_folders(self.root):  # a hash would put one person into every split
+            for path in files[:: len(files) // 100 + 1]:
+                if kind := "FaceScape" * bool(licenses.subject(path)) or "MPEG8i" * bool(
+                    licenses.FRAME.fullmatch(path.stem)
+                ):
+                    raise InputError(f"{path}: its data set is split by person; add --data {kind}DataModule")
+        return split_files(self.root, files)
 
     def none_for(self, split: str) -> str:
         """Return why a split has no file, and the remedy."""
@@ -150,7 +158,7 @@ class FolderDataModule(LightningDataModule):
         if len(broken) > _NAMED_BROKEN:
             self.remarks.append(f"skipped {len(broken) - _NAMED_BROKEN:,} more; `pointcolor prepare` lists them all")
         while self.remarks:
-            print(f"Note: {printable(self.remarks.pop(0))}", file=sys.stderr)
+            rank_zero_only(print)(f"Note: {printable(self.remarks.pop(0))}", file=sys.stderr)
 
     def prepare_for(self, stage: str, jobs: int = 1) -> None:
         """Prepare what `fit`, `validate` or `test` reads."""

@@ -1,6 +1,7 @@
 """Every metric at once: for colors of the same points, or for two clouds whose points may differ."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -83,13 +84,20 @@ def compare(predicted: Cloud, true: Cloud, upright: bool = False) -> dict[str, f
     the two directions, as in pc_error. `gap` is then the root mean square distance, in the worse direction too.
     """
     assert predicted.rgb is not None and true.rgb is not None
-    rig, constant = Rig.around(true.xyz, upright), np.median(true.rgb, axis=0)
-    if (rows := same_points(predicted.xyz, true.xyz)) is not None:
-        return measure(predicted.rgb[rows], true.rgb, rig.shown(true.xyz), constant)
-    limit, clouds, ways = _APART * rig.window.side, (_merged(predicted), _merged(true)), []
+    rig, rows, colors = Rig.around(true.xyz, upright), same_points(predicted.xyz, true.xyz), predicted.rgb
+    with ThreadPoolExecutor(2) as pool:
+        views = [pool.submit(rig.shown, cloud.xyz) for cloud in ([true, predicted] if rows is None else [true])]
+        if rows is None:
+            scores = _both_ways(predicted, true, _APART * rig.window.side)
+        else:
+            scores = pointwise(colors := colors[rows], true.rgb)
+        beside = realism(colors, true.rgb, np.median(true.rgb, axis=0))
+        return scores | rendered_ssim(colors, true.rgb, *(view.result() for view in views)) | beside
+
+
+def _both_ways(predicted: Cloud, true: Cloud, limit: float) -> dict[str, float]:
+    clouds, ways = (_merged(predicted), _merged(true)), []
     for (xyz, rgb), other in (clouds, clouds[::-1]):
         colors, gap = _nearest_colors(*other, xyz, limit)
         ways.append(pointwise(unit_colors(colors), unit_colors(rgb)) | {"gap": gap})
-    worst = {name: (min if name.startswith("psnr") else max)(way[name] for way in ways) for name in ways[0]}
-    views = rendered_ssim(predicted.rgb, true.rgb, rig.shown(true.xyz), rig.shown(predicted.xyz))
-    return worst | views | realism(predicted.rgb, true.rgb, constant)
+    return {name: (min if name.startswith("psnr") else max)(way[name] for way in ways) for name in ways[0]}

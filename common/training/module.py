@@ -66,6 +66,8 @@ class ColorModule(LightningModule):
                 self.network = self.network.for_task(guided, self.upright)
             elif self.network.recipe["guide"] and not guided:
                 raise InputError(f"{self.source}: these weights need a guide; give a --data.ratio above 0")
+            if not (self.upright or guided):
+                self.network.recipe = self.network.recipe | {"objects": True}  # it measures in spacings, not meters
             weights.check_registered(self.network)
 
     def linear_schedule(self, optimizer: torch.optim.Optimizer) -> torch.optim.lr_scheduler.LRScheduler:

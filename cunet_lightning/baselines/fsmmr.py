@@ -71,7 +71,7 @@ def _step(gram: Array, worth: Array, left: Array, gains: Array, weights: Array) 
         top = maximum(top, load(gains, at))
     most, hits = largest(top), 0
     for at in range(0, _BASES, LANES):
-        hits |= np.int64(at_most(splat(most), load(gains, at))) << at
+        hits |= at_most(splat(most), load(gains, at)) << at
     best = first_lane(hits)
     step = left[best] / gram[best, best]
     weights[best] += step

@@ -1,11 +1,9 @@
-"""A model of your own: one sparse convolution on the voxels, and an MLP on each point."""
+"""A model of your own: a point's place in its voxel decides how much of each neighbor's color it takes."""
 
-import torch
 from torch import Tensor, nn
 
 from common.batch import Batch
 from common.model import Model
-from cunet_lightning.layers import Conv
 
 
 class OwnModel(Model):
@@ -14,8 +12,7 @@ class OwnModel(Model):
     def __init__(self, width: int = 32) -> None:
         super().__init__()
         self.width = width
-        self.conv = Conv(3, width, stencil=27)
-        self.head = nn.Sequential(nn.Linear(width + 3, width), nn.ReLU(), nn.Linear(width, 3))
+        self.mlp = nn.Sequential(nn.Linear(3, width), nn.ReLU(), nn.Linear(width, 27))
 
     @property
     def settings(self) -> dict[str, int]:
@@ -28,7 +25,8 @@ class OwnModel(Model):
         return 1
 
     def forward(self, batch: Batch) -> Tensor:
-        members, colors = batch.grid.members, batch.pooled.color  # mid-gray where there is no guide
-        features = self.conv(colors - 0.5, batch.grid)
-        inputs = torch.cat([features[members.parent], members.unsort(members.offset)], 1)
-        return colors[members.parent] + 0.1 * self.head(inputs)
+        members, colors = batch.grid.members, batch.pooled.color  # (V, 3): mid-gray where there is no guide
+        table = batch.grid.neighbors(27)  # (V, 27): each voxel's neighbors, or -1
+        differences = (colors[table] - colors[:, None]) * (table >= 0)[..., None]
+        weights = self.mlp(members.unsort(members.offset)) / 8  # (N, 27)
+        return colors[members.parent] + (weights[:, None] @ differences[members.parent])[:, 0]

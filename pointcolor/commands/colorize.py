@@ -19,7 +19,7 @@ from common.units import in_meters, parse_crs, parse_units
 from point2color_lightning.shipped import SHIPPED
 from pointcolor.commands.shared import check_outputs, check_paths, check_preview, progress_bar, use_threads
 from pointcolor.survey.settings import Placing, Settings
-from pointcolor.survey.tile import Tile
+from pointcolor.survey.tile import PREDICTED, Tile
 
 if TYPE_CHECKING:  # these import PyTorch, which a mistake or a tile that photos cover should not wait for
     from pointcolor.survey.ground import Ground
@@ -53,11 +53,38 @@ def run(
     settings = Settings(formats.find_weights(weights, SHIPPED), *given, placing, recolor, device, backend)
     check_preview(preview)
     check_paths([settings.weights, *settings.like, *settings.photos], list(filter(None, [preview, save_weights])))
+    if weights not in SHIPPED and _colored_as_object(source, output, settings, save_weights, preview, jobs):
+        return
     written, failed = (_folder if source.is_dir() else _file)(source, output, settings, save_weights, jobs)
     if preview and written:
         _draw(preview, written, placing)
     if failed:
         raise InputError(failed)
+
+
+def _colored_as_object(
+    source: Path, output: Path, settings: Settings, save_weights: Path | None, preview: Path | None, jobs: float | None
+) -> bool:
+    """Do the job if the weights were trained on objects, which have no ground, units or photos."""
+    from common.render import portrait, save_picture
+    from pointcolor.colorizer import Colorizer
+
+    colorizer = Colorizer(None, settings.weights, settings.device, settings.backend)
+    if not colorizer.model.recipe.get("objects"):
+        return False
+    if source.is_dir() or settings.like or settings.photos or save_weights:
+        raise InputError(f"{settings.weights}: these weights color objects; give one file, and no --like or --photo")
+    check_outputs([source, settings.weights], output, None)
+    cloud = formats.read(source, colors=not settings.recolor)
+    if cloud.rgb is not None and cloud.rgb.any():
+        raise InputError(f"{source}: it already has colors; add --recolor to replace them")
+    use_threads(jobs)
+    colored = cloud.with_rgb(colorizer(cloud))
+    formats.write(output, colored, note=PREDICTED)
+    if preview:
+        save_picture(preview, portrait((shown := colored.finite()).xyz, [np.asarray(shown.rgb)], upright=False))
+    print(_summary(len(cloud), len(cloud), output))
+    return True
 
 
 def _file(

@@ -53,7 +53,8 @@ def _stated(scores: dict[str, float]) -> dict[str, object]:
 
 def run(predicted: Path, true: Path, json: bool = False) -> None:
     folders = predicted.is_dir() or true.is_dir()
-    files, found = pairs(predicted, true) if folders else {"": (predicted, true)}, {}
+    files = pairs(predicted, true) if folders else {"": (predicted, true)}
+    found: dict[str, dict[str, float]] = {}
     clouds = ahead([formats.read_colored(path) for path in pair] for pair in files.values())
     with progress_bar() as show:
         for (name, pair), (ours, theirs) in zip(files.items(), clouds, strict=True):

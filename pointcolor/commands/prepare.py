@@ -5,11 +5,12 @@ import torch
 from common.data.folder import FolderDataModule
 from common.data.splits import SPLITS
 from common.errors import InputError, printable
-from pointcolor.trainer import CommandLine
+from pointcolor.trainer import CommandLine, quiet
 
 
 def run(arguments: list[str]) -> None:
-    line = CommandLine(None, arguments, accelerator="cpu", devices=1, num_nodes=1, logger=False)
+    with quiet():
+        line = CommandLine(None, arguments, accelerator="cpu", devices=1, num_nodes=1, logger=False)
     data = line.datamodule
     if not isinstance(data, FolderDataModule):
         raise InputError(f"{type(data).__name__} keeps no cache of ours; subclass FolderDataModule")

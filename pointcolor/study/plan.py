@@ -62,10 +62,8 @@ class Plan:
         if not self.held:
             raise InputError(f"say where the data is: {', '.join(wanted.values())}")
         self.remarks += [f"{name} is left out, with what trains on it; add {flag}" for name, flag in wanted.items()]
-        if (
-            any(0 in self.ratios(name) for name in self.held)
-            and Method(baseline=CONSTANT) not in study.methods.values()
-        ):
+        baselines = [method.baseline for method in study.methods.values()]
+        if any(0 in self.ratios(name) for name in self.held) and CONSTANT not in baselines:
             study.methods = {_CONSTANT_ROW: Method(baseline=CONSTANT)} | study.methods  # gray does well on MAE
         self.cells = [cell for data in self.held for cell in self._cells(data)]
         if not self.cells:

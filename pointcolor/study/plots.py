@@ -1,7 +1,7 @@
 """A study's plots. A method has the same color and marker in all of them."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -15,7 +15,7 @@ from pointcolor.study.plan import Plan, ratio_name
 from pointcolor.study.results import METRICS, Result, grouped, means
 from pointcolor.study.tables import Row
 
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
@@ -92,7 +92,7 @@ def _speed(axes: Any, rows: dict[str, Row], ratio: float, styles: Styles) -> Non
     _log_axis(axes, "Million points a second")
 
 
-def _svg(title: str, panels: list[Callable[[Any], None]], legend: Styles, height: float = _PANEL[1]) -> str:
+def _svg(title: str, panels: Sequence[Callable[[Any], None]], legend: Styles, height: float = _PANEL[1]) -> str:
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
     figure = Figure((_PANEL[0] * columns + 2.4, height * rows + 0.4), layout="constrained")

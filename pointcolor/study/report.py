@@ -25,7 +25,7 @@ def _uri(kind: str, content: bytes) -> str:
 
 def _renders(plan: Plan, results: list[Result]) -> dict[str, Any]:
     """Return the views that may be shown, and their images, each once."""
-    views, images = [], {}
+    views, images = list[dict[str, str]](), {}
     for result in results:
         cell, name = result.cell, result.pictured
         paths = {layer: pictures.place(cell.path, layer) for layer in pictures.LAYERS}

@@ -160,9 +160,10 @@ def load(path: Path, changes: Sequence[str] = ()) -> Study:
     content, remaining = _read(path), iter(changes)
     for flag in remaining:
         name, equals, text = flag.partition("=")
-        if not name.startswith("--") or (not equals and (text := next(remaining, None)) is None):  # type: ignore[arg-type]
+        value = text if equals else next(remaining, None)
+        if not name.startswith("--") or value is None:
             raise InputError(f"{flag!r} is not a setting with its value; write them as --data.NAME.root FOLDER")
-        _change(content, name[2:], text)
+        _change(content, name[2:], value)
     try:
         study = Study.model_validate(_without_removed(content))
     except ValidationError as error:

@@ -69,7 +69,7 @@ def _sheet(title: str, table: Table, ratios: list[float], rows: dict[str, Row], 
     if table.show == "sizes":
         rows = {name: {ratio: seeds for row in rows.values() for ratio, seeds in row.items()} for name in _SIZES}
         entry = {name: partial(_size, name) for name in _SIZES}
-    names, columns, best = list(rows | published), {}, set()
+    names, columns, best = list(rows | published), dict[str, list[str]](), set()
     for ratio in ratios:
         seeds = [rows.get(name, {}).get(ratio, []) for name in names]
         if sign := table.show in METRICS and METRICS[table.show].best:

@@ -1,11 +1,10 @@
 """The runner behind `compare` and `sweep`. A trial is one `fit`, in a folder named for all that it depends on."""
 
-import logging
 import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from datetime import timedelta
 from functools import partial
 from importlib.util import find_spec
@@ -22,24 +21,13 @@ from common.training.module import EXPORT
 from common.workers import finished
 from pointcolor import presets
 from pointcolor.records import digest, read_json, write_json
-from pointcolor.trainer import CommandLine, configs_first
+from pointcolor.trainer import CommandLine, configs_first, quiet
 
 RECORD = "trial.json"
 _RESUME = "resume"
 _SAVED_EVERY = timedelta(seconds=10)
 _PLACES = re.compile(r"--(data\.(root|cache|workers)|jobs)=")  # they do not change what is learned
 _OURS = "common", "cunet_lightning", "point2color_lightning", "pointcolor", "lightning", "torch"
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Keep Lightning's remarks on seeds and devices, which it repeats for every trial, off the terminal."""
-    before = logging.root.manager.disable
-    logging.disable(logging.INFO)
-    try:
-        yield
-    finally:
-        logging.disable(before)
 
 
 def build(arguments: Sequence[str]) -> CommandLine:

@@ -36,6 +36,9 @@ def scratch(near: Path) -> Iterator[IO[bytes]]:
         raise unwritable(near, error) from None
 
 
+PREDICTED = "colors are predicted, not measured"
+
+
 class Tile:
     """Call `photograph`, then `guess` if there are `gaps`, then `write`, all inside a `with` block."""
 
@@ -100,7 +103,7 @@ class Tile:
 
     def write(self) -> None:
         gaps, count = self.gaps, self.stream.count
-        note = "colors are predicted, not measured"
+        note = PREDICTED
         if gaps < count:
             note = f"colors are from aerial photos at {count - gaps} points, and predicted at {gaps}"
         self.show("Writing", 0)
