@@ -24,7 +24,12 @@ MODELS = {
     "point2color": ("--config=point2color_narrow", *BALLS, "--model.generator.patching.points=300"),
 }
 OTHERS = {
-    "paper in bf16": ("--config=paper/cunet_2x", *BALLS, "--trainer.precision=bf16-mixed"),
+    "paper in bf16": (
+        "--config=paper/cunet_2x",
+        *BALLS,
+        "--data.preparation.reduction=1",
+        "--trainer.precision=bf16-mixed",
+    ),
     "terrain in bf16": ("--config=colorize", "--data.root=town", *COMMON),
 }
 WATCHER = """

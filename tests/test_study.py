@@ -161,7 +161,6 @@ def test_the_cunet_papers_tables_come_from_the_downloads(command):
     coarse = [
         "--data.facescape.set",
         "{data.workers: 0, data.preparation: {resolution: 60, points: 20000}}",
-        "--repeats=1",
     ]
     study = "compare", "--config=studies/cunet_paper", "-o", "out", "--data.8i.root=people", *coarse
     assert "Table 2: PSNR, dB, MPEG 8i" in command(*study) and not TRIALS.exists()
@@ -246,3 +245,8 @@ def test_stored_results_of_format_1_are_reused(command, monkeypatch):
         one["psnr"] for cell in stored for one in cell["clouds"].values()
     )
     assert "model.lr=0.00" in command("sweep", "out/sweep.yaml", "-o", "out")
+
+
+@pytest.mark.parametrize("name", presets.presets())
+def test_every_recipe_is_accepted_by_the_command_line(name):
+    assert trials.build(["--config", name]).model.network.settings

@@ -79,4 +79,5 @@ def implementation(operation: str, device: torch.device) -> Callable[..., Any]:
 def _load(operation: str, device: str, backend: str) -> Callable[..., Any]:
     choices = product((backend, FASTEST.get(device, "reference"), "reference"), (device, ANY_DEVICE))
     module, name = next(filter(None, (TABLE.get((operation, where, name)) for name, where in choices))).split(":")
-    return getattr(import_module(module), name)
+    with torch.inference_mode(False):  # a module's constant tensors serve training too
+        return getattr(import_module(module), name)

@@ -96,6 +96,7 @@ class ColorModule(LightningModule):
 
         with use_backend(self.backend):
             xyz, true, colors = scored(batch.xyz), scored(batch.rgb), scored(predict(self.network, batch))
+        xyz = xyz - xyz[0]  # voxels are whole numbers again, and are rendered as `evaluate` renders them
         constant = None if batch.guide else self._of_data("constant", None)
         if self.trainer.testing:
             scores = capped(measure(colors, true, Rig.around(xyz, self.upright).shown(xyz), constant))

@@ -3,6 +3,7 @@ base: studies/cunet_paper
 title: The CU-Net paper's tables, on other meshes
 note: The published figures are of FaceScape and of the six 8iVSLF clouds. Compare their differences, not their digits.
 budget: 80_000_000
+repeats: 3
 data:
   facescape:
     label: Meshes

@@ -1,6 +1,5 @@
 # The CU-Net paper's Tables 1 to 4. Give --data.facescape.root, --data.8i.root or both.
 title: The CU-Net paper's tables
-repeats: 3
 data:
   facescape:
     label: FaceScape

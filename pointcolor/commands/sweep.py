@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from common.errors import InputError, printable
 from pointcolor import presets
@@ -35,20 +36,16 @@ def run(
         tell(f"Trained {trial.name}" + f": failed: {cause}" * bool(cause))
     if not (ranking := sweep.ranking()):
         raise InputError(f"every run failed; the first: {next(iter(sweep.failed.values()))}")
-    names = list(sweep.suggestions[0])
-    rows = [
-        [rank, index + 1, score, *map(sweep.suggestions[index].get, names)]
-        for rank, (index, score) in enumerate(ranking, 1)
-    ]
-    write_text(folder / "ranking.csv", exports.as_csv([["rank", "run", sweep.metric, *names], *rows]))
-    lines = [
-        [f"{one:.4g}" if isinstance(one, float) else printable(str(one)) for one in row]
-        for row in [["rank", "run", sweep.metric, *names], *rows]
-    ]
+    names = [name for name, choices in sweep.search["parameters"].items() if "value" not in choices]
+    rows: list[list[Any]] = [["rank", "run", sweep.metric, *names]]
+    for rank, (index, score) in enumerate(ranking, 1):
+        rows.append([rank, index + 1, score, *map(sweep.suggestions[index].get, names)])
+    write_text(folder / "ranking.csv", exports.as_csv(rows))
+    lines = [[f"{one:.5g}" if isinstance(one, float) else printable(str(one)) for one in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print(*("  ".join(map(str.rjust, line, widths)) for line in lines), sep="\n")
     best = sweep.trial(ranking[0][0])
     built = trials.build(best.arguments)
     write_text(folder / "best.yaml", built.parser.dump(built.config, skip_none=False))
-    print(f"Best: {printable(' '.join(f'{name}={value}' for name, value in sweep.suggestions[ranking[0][0]].items()))}")
+    print("Best:", *(f"--{printable(name)}={value}" for name, value in zip(names, lines[1][3:], strict=True)))
     print(f"Its config is {folder / 'best.yaml'}, and its weights are {best.folder / best.record['weights']}")

@@ -13,6 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from pointcolor.study.plan import Plan, ratio_name
 from pointcolor.study.results import METRICS, Result, grouped, means
+from pointcolor.study.spec import CONSTANT
 from pointcolor.study.tables import Row
 
 _STYLE: Any = {
@@ -25,8 +26,8 @@ _STYLE: Any = {
     "svg.hashsalt": "0",
 }
 _MARKERS = "osD^vP*X<>ph"
-_PANEL = 4.2, 3.3  # inches
-_COLORS = matplotlib.colormaps["tab10"].colors  # type: ignore[attr-defined]
+_PANEL = 3.8, 3.3  # inches
+_COLORS = [matplotlib.colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 Styles = dict[str, dict[str, Any]]
 
 
@@ -56,17 +57,22 @@ def _log_axis(axes: Any, label: str) -> None:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 
 
-def _curve(axes: Any, rows: dict[str, Row], key: str, styles: Styles) -> None:
-    """Draw error against bits a point. No guide has none, so it stands apart at the left."""
+def _curve(axes: Any, rows: dict[str, Row], key: str, styles: Styles, over: Row | None = None) -> None:
+    """Draw a metric, or its lead `over` a method's, against bits a point. No guide has none, and stands at the left."""
+    if over:
+        rows = {name: {ratio: row[ratio] for ratio in row if ratio in over} for name, row in rows.items()}
     bits = {ratio: fmean(means(seeds, "bits")) for row in rows.values() for ratio, seeds in row.items()}
     apart = min(filter(None, bits.values())) / 4
     for name, row in rows.items():
+        spreads = {ratio: _spread(seeds, key) for ratio, seeds in row.items()}
+        heights = {ratio: mean - (_spread(over[ratio], key)[0] if over else 0) for ratio, (mean, _) in spreads.items()}
         guided = sorted(filter(None, row), reverse=True)
-        axes.plot([bits[ratio] for ratio in guided], [_spread(row[ratio], key)[0] for ratio in guided], **styles[name])
-        for ratio, seeds in row.items():
-            axes.errorbar(bits[ratio] or apart, *_spread(seeds, key), capsize=2, **styles[name] | {"linestyle": ""})
-    axes.set(xscale="log", xlabel="Bits of guide a point, and the ratio", ylabel=METRICS[key].label)
-    labels = [f"{value:.2g}\n{ratio_name(ratio)}" for ratio, value in bits.items()]
+        axes.plot([bits[ratio] for ratio in guided], [heights[ratio] for ratio in guided], **styles[name])
+        for ratio, (_, spread) in spreads.items():
+            axes.errorbar(bits[ratio] or apart, heights[ratio], spread, capsize=2, **styles[name] | {"linestyle": ""})
+    label = "PSNR over the nearest color's, dB" if over else METRICS[key].label
+    axes.set(xscale="log", xlabel="Bits of guide a point, and the ratio", ylabel=label)
+    labels = [f"{value:.{2 + (value >= 10)}g}\n{ratio_name(ratio)}" for ratio, value in bits.items()]
     axes.set_xticks([value or apart for value in bits.values()], labels)
     axes.minorticks_off()
     if 0 in bits:
@@ -108,22 +114,24 @@ def _svg(title: str, panels: Sequence[Callable[[Any], None]], legend: Styles, he
 
 def plots(plan: Plan, results: list[Result]) -> Iterator[tuple[str, str, str]]:
     """Yield each plot's kind, its data set and its SVG."""
-    styles = _styles(plan)
+    styles, methods = _styles(plan), plan.study.methods
     with matplotlib.rc_context(_STYLE):
         for data, found in grouped(results).items():
-            rows = {name: found[name] for name in plan.study.methods if name in found}
+            rows, label = {name: found[name] for name in methods if name in found}, plan.study.label(data)
             ratios = [ratio for ratio in plan.ratios(data) if any(ratio in row for row in rows.values())]
-            legend, label, curved = {name: styles[name] for name in rows}, plan.study.label(data), len(ratios) > 1
-            panels: list[Any] = [
-                partial(_curve if curved else _ranking, rows=rows, key=key, styles=styles) for key in ("psnr", "mae")
-            ]
-            yield (
-                "error",
-                data,
-                _svg(label, panels, legend) if curved else _svg(label, panels, {}, 0.8 + 0.2 * len(rows)),
-            )
-            timed = [ratio for ratio in ratios if any(means(row.get(ratio, []), "seconds") for row in rows.values())]
-            if panels := [partial(_speed, rows=rows, ratio=ratio, styles=styles) for ratio in timed]:
+            legend, draw = {name: styles[name] for name in rows}, _curve if len(ratios) > 1 else _ranking
+            # The constant color ignores the guide, and would flatten the panels that compare guided methods.
+            rivals = {name: {0.0: row[0]} if 0 in row else {} for name, row in rows.items()}
+            rivals |= {name: row for name, row in rows.items() if methods[name].baseline != CONSTANT}
+            panels = [partial(draw, rows=rows, key=key, styles=styles) for key in ("psnr", "mae")]
+            if len(ratios) > 1:
+                nearest = [row for name, row in rows.items() if methods[name].baseline == "nearest"]
+                panels += [partial(_curve, rows=rivals, key="psnr", styles=styles, over=row) for row in nearest[:1]]
+                yield "error", data, _svg(label, panels, legend)
+            else:
+                yield "error", data, _svg(label, panels, {}, 0.8 + 0.2 * len(rows))
+            timed = [ratio for ratio in ratios if any(means(row.get(ratio, []), "seconds") for row in rivals.values())]
+            if panels := [partial(_speed, rows=rivals, ratio=ratio, styles=styles) for ratio in timed]:
                 yield (
                     "speed",
                     data,

@@ -4,7 +4,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
 from functools import partial
 from importlib.util import find_spec
@@ -49,11 +49,11 @@ def fingerprint(data: FolderDataModule, *splits: str) -> str:
 def _named_files(stated: str) -> list[str]:
     """Return digests of the user's own modules and weights that settings name, so that an edit trains anew."""
     found = []
-    for module in sorted(set(re.findall(r"(?:class_path': '|--[\w.+]+=)([A-Za-z_][\w.]*)\.[A-Z]\w*", stated))):
-        if module.partition(".")[0] not in _OURS and find_spec(module.partition(".")[0]):
-            spec = find_spec(module)
-            found += [Path(spec.origin)] if spec and spec.has_location and spec.origin else []
-    found += map(Path, re.findall(r"weights(?:': '|=)([^']+)'", stated))
+    for module in sorted(set(re.findall(r"['=]([A-Za-z_][\w.]*)\.[A-Z]\w*'", stated))):
+        with suppress(ImportError, ValueError):  # it only looks like a class
+            spec = None if module.partition(".")[0] in _OURS else find_spec(module)
+            found += [Path(spec.origin)] if spec and spec.origin else []
+    found += map(Path, re.findall(r"weights(?:'[:,] '|=)([^']+)'", stated))
     return [digest(path.read_bytes().hex()) for path in found if path.is_file()]
 
 
