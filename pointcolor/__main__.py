@@ -1,6 +1,8 @@
 """The `pointcolor` process."""
 
 import gc
+import io
+import sys
 
 from common.process import tune
 from pointcolor.cli import main
@@ -8,6 +10,8 @@ from pointcolor.cli import main
 
 def run() -> int:
     tune()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a table's ± must not end the run in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     gc.freeze()
     return status

@@ -2,7 +2,7 @@
 title: Upsampling against unguided colorization
 budget: 4_000_000
 seeds: [0, 1, 2]
-ratios: [2, 4, 8, 16, 32, none]
+ratios: [2, 4, 8, 16, 32, 64, 128, none]
 data: # every method gets the same guides and the same augmentation
   objects:
     label: Objects
@@ -21,11 +21,12 @@ methods:
   Nearest: nearest
   KNN: knn
   WAAN: waan
-  FGTV: fgtv
-  FSMMR: fsmmr
+  FGTV: {baseline: fgtv, ratios: &usual [2, 4, 8, 16, 32, none]} # 64 and 128 only find where the curves cross
+  FSMMR: {baseline: fsmmr, ratios: *usual}
   Linear: linear
   CU-Net, log MSE:
     config: default
+    ratios: *usual
     set: {data.cropping.reuse: 2, data.batch_size: 1}
     at: # crops grow with the ratio; this keeps a step near PointNet++'s 8,000 points where it can
       none: {model.network.width: 32}
@@ -33,8 +34,8 @@ methods:
       8: {data.cropping.points: 2000}
       16: {data.cropping.points: 1500}
       32: {data.cropping.points: 1000}
-  PointNet++, log MSE: {config: pointnet2_narrow, set: {data.batch_size: 2}}
-  Point2color, GAN and L1: {config: point2color_narrow, set: {data.batch_size: 2}}
+  PointNet++, log MSE: {config: pointnet2_narrow, ratios: *usual, set: {data.batch_size: 2}}
+  Point2color, GAN and L1: {config: point2color_narrow, ratios: *usual, set: {data.batch_size: 2}}
   Shipped upsampler: {weights: default} # these two had far larger budgets, and the second reads the attributes
   Shipped colorizer: {weights: colorize, data: [lidar]}
 tables:
