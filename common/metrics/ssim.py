@@ -3,34 +3,38 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from common.metrics.colors import YUV
 from common.render import paint
 
 _RADIUS = 5
 _TAPS = np.exp(-(np.arange(-_RADIUS, _RADIUS + 1) ** 2) / (2 * 1.5**2))
-_BAND = 64  # rows blurred by one matrix product
+_BAND = 32  # rows or columns blurred by one matrix product; a band's temporaries stay in the cache
 _BLUR = np.array([np.roll(np.pad(_TAPS / _TAPS.sum(), (0, _BAND - 1)), row) for row in range(_BAND)], np.float32)
 
 
-def _blurred(images: np.ndarray) -> np.ndarray:
-    """Return the Gaussian mean round each pixel of (..., H, W), with the edges mirrored."""
-    for _ in range(2):
-        height = images.shape[-2]
-        rows = np.pad(np.arange(height), (_RADIUS, _RADIUS + -height % _BAND), "symmetric")
-        bands = [_BLUR @ images[..., rows[top : top + _BLUR.shape[1]], :] for top in range(0, height, _BAND)]
-        images = np.concatenate(bands, -2)[..., :height, :].swapaxes(-1, -2).copy()
-    return images
+def _blurred(band: np.ndarray) -> np.ndarray:
+    """Return the Gaussian mean round each pixel of (C, H, W) pictures, less their margins."""
+    windows = sliding_window_view(_BLUR @ band, _BLUR.shape[1], axis=2)[:, :, ::_BAND]
+    return (windows.reshape(-1, _BLUR.shape[1]) @ _BLUR.T).reshape(len(band), _BAND, -1)
 
 
-def similarity(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Return SSIM at each pixel of two (H, W) pictures in [0, 1]."""
+def _band_similarity(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     total, gap = one + other - 1, one - other  # near 0, where float32 loses little to the subtractions below
     mean_total, mean_gap, power_total, power_gap = _blurred(np.stack([total, gap, total * total, gap * gap]))
     spread_total, spread_gap = power_total - np.square(mean_total), power_gap - np.square(mean_gap)
     level, shift = np.square(mean_total + 1) + 2 * 0.01**2, np.square(mean_gap)
     spread_total += 2 * 0.03**2
     return (level - shift) * (spread_total - spread_gap) / ((level + shift) * (spread_total + spread_gap))
+
+
+def similarity(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return SSIM at each pixel of two (H, W) pictures in [0, 1], with their edges mirrored."""
+    (height, width), margins = one.shape, [(_RADIUS, _RADIUS + -side % _BAND) for side in one.shape]
+    one, other = (np.pad(picture, margins, "symmetric") for picture in (one, other))
+    bands = (slice(top, top + _BLUR.shape[1]) for top in range(0, height, _BAND))
+    return np.concatenate([_band_similarity(one[band], other[band]) for band in bands])[:height, :width]
 
 
 def rendered_ssim(

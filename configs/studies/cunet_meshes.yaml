@@ -9,3 +9,5 @@ data:
     label: Meshes
     kind: FolderDataModule
     set: {data.workers: 0, data.cropping.count: 4096}
+tables:
+  Table 2: {methods: null} # all, so that any added on the command line appear

@@ -24,6 +24,7 @@ _STYLE: Any = {
     "axes.grid": True,
     "grid.alpha": 0.25,
     "svg.hashsalt": "0",
+    "svg.fonttype": "none",
 }
 _MARKERS = "osD^vP*X<>ph"
 _PANEL = 3.8, 3.3  # inches
@@ -72,8 +73,10 @@ def _curve(axes: Any, rows: dict[str, Row], key: str, styles: Styles, over: Row 
             axes.errorbar(bits[ratio] or apart, heights[ratio], spread, capsize=2, **styles[name] | {"linestyle": ""})
     label = "PSNR over the nearest color's, dB" if over else METRICS[key].label
     axes.set(xscale="log", xlabel="Bits of guide a point, and the ratio", ylabel=label)
-    labels = [f"{value:.{2 + (value >= 10)}g}\n{ratio_name(ratio)}" for ratio, value in bits.items()]
-    axes.set_xticks([value or apart for value in bits.values()], labels)
+    labels = [
+        f"{value:.{2 + (value >= 10)}g}\n{ratio_name(ratio) if ratio else 'none'}" for ratio, value in bits.items()
+    ]
+    axes.set_xticks([value or apart for value in bits.values()], labels, fontsize=min(9, 54 / len(labels)))
     axes.minorticks_off()
     if 0 in bits:
         axes.axvline(2 * apart, color="gray", linewidth=0.6)

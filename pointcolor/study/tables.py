@@ -38,6 +38,12 @@ def _figure(values: Sequence[float], digits: int) -> str:
     return f"{fmean(values):,.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")
 
 
+def _quoted(figures: dict[float, float], ratio: float) -> str:
+    """Give a published figure as many decimals as the longest in its row: YAML has dropped the trailing zeros."""
+    digits = max((len(f"{value:.8f}".rstrip("0").partition(".")[2]) for value in figures.values()), default=0)
+    return f"{figures[ratio]:,.{digits}f}" if ratio in figures else ""
+
+
 def _size(name: str, seeds: list[Result]) -> str:
     (size, digits), ratio = _SIZES[name], seeds[0].cell.ratio
     return _figure([fmean(size(cloud, ratio) for cloud in seeds[0].clouds.values())], digits)
@@ -77,8 +83,7 @@ def _sheet(title: str, table: Table, ratios: list[float], rows: dict[str, Row], 
             best |= {(max(values, key=values.__getitem__), len(columns) + 1)} if len(values) > 1 else set()
         columns[ratio_name(ratio)] = [entry[name](own) if own else "" for name, own in zip(names, seeds, strict=True)]
         if any(ratio in row for row in published.values()):
-            theirs = (published.get(name, {}).get(ratio) for name in names)
-            columns[f"{ratio_name(ratio)}, published"] = ["" if value is None else f"{value:,.10g}" for value in theirs]
+            columns[f"{ratio_name(ratio)}, published"] = [_quoted(published.get(name, {}), ratio) for name in names]
     if table.show == "latency" and any(map(any, fits := [linear_fit(rows.get(name, {})) for name in names])):
         columns |= dict(zip(_FIT, map(list, zip(*fits, strict=True)), strict=True))
     lines = [[name, *(column[row] for column in columns.values())] for row, name in enumerate(names)]
