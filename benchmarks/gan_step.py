@@ -15,7 +15,7 @@ from common.batch import Batch
 from common.ops.backends import use_backend
 from point2color_lightning.geometry import SCALE, Level, patch_points
 from point2color_lightning.module import Point2ColorModule
-from pointcolor.trainer import presets
+from pointcolor.presets import presets
 
 
 def gather(values: Tensor, table: Tensor) -> Tensor:

@@ -16,8 +16,8 @@ from common.metrics.colors import colorfulness
 from point2color_lightning.presets import load_colorizer
 from point2color_lightning.shipped import SHIPPED
 from pointcolor import Cloud, Colorizer, InputError
+from pointcolor.presets import presets
 from pointcolor.samples import village
-from pointcolor.trainer import presets
 
 FEET = 0.3048
 

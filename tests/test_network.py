@@ -15,7 +15,7 @@ from cunet_lightning.heads import paper_offsets
 from cunet_lightning.network import CUNet
 from cunet_lightning.presets import load_upsampler
 from cunet_lightning.settings import Settings
-from pointcolor.trainer import presets
+from pointcolor.presets import presets
 
 PAPER = dataclasses.asdict(Settings(width=16, depth=2))
 OURS = yaml.safe_load(presets()["default"].read_text())["model"]["init_args"]["network"]

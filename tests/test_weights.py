@@ -13,7 +13,7 @@ from common.errors import InputError
 from common.tiling import predict
 from cunet_lightning.network import CUNet
 from cunet_lightning.presets import SHIPPED, load_upsampler
-from pointcolor.trainer import presets
+from pointcolor.presets import presets
 
 
 def test_saved_weights_give_the_same_colors(tmp_path):
