@@ -14,7 +14,7 @@ from cunet_lightning.heads import FieldHead, MLPHead
 from cunet_lightning.settings import Settings
 from cunet_lightning.trunks import LightTrunk, PaperTrunk
 
-_UNGUIDED_CONTEXT = 3  # it then sees over 30 m each way on LiDAR, twice as far as a Point2color patch reaches
+_UNGUIDED_CONTEXT = 3  # it then sees about 30 m each way on LiDAR, twice as far as a Point2color patch reaches
 
 
 class CUNet(Model):
