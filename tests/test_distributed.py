@@ -28,6 +28,7 @@ OTHERS = {
         "--config=paper/cunet_2x",
         *BALLS,
         "--data.preparation.reduction=1",
+        "--data.cropping.points=400",
         "--trainer.precision=bf16-mixed",
     ),
     "terrain in bf16": ("--config=colorize", "--data.root=town", *COMMON),

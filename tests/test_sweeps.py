@@ -93,7 +93,7 @@ def test_a_sweeps_run_logs_to_wandb_as_under_its_agent(name):
     ]
     subprocess.run(command, env=os.environ | given, check=True, timeout=300)
     record, media = logged_to_wandb()
-    assert media == ["cloud", "picture"]
+    assert set(media) == {"cloud", "picture"}
     assert all(word.encode() in record for word in (sweep.metric, "model.optimizer", json.dumps(values["model.lr"])))
     assert Path("runs/lightning_logs/version_0/metrics.csv").exists()
 

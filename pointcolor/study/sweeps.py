@@ -41,7 +41,7 @@ class Sweep:
                 f"{path}: runs are ranked on validation; give a metric such as {{name: val/psnr, goal: maximize}}"
             )
         self.metric, self.sign = metric["name"], 1 if metric.get("goal") == "maximize" else -1
-        self.search = {key: self.stated.get(key) for key in ("method", "metric", "parameters")}
+        self.search: dict[str, Any] = {key: self.stated.get(key) for key in ("method", "metric", "parameters")}
         try:
             sweeps.SweepConfig(self.search)
         except Exception as error:  # it raises jsonschema's errors, and its own
