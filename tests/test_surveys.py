@@ -160,7 +160,7 @@ def test_fixed_patches_come_back_each_epoch(download):
 
 
 def test_the_authors_ready_colored_patches_load(data, tmp_path):
-    module = GRSSDataModule(root=str(data / "grss2018"), cache=str(tmp_path))
+    module = GRSSDataModule(root=str(data / "grss2018"), ratio=0, cache=str(tmp_path))
     module.trainer = SimpleNamespace(state=SimpleNamespace(fn=SimpleNamespace(value="test")))
     module.prepare_data()
     assert [len(batch.xyz) for batch in module.test_dataloader()] == [28205, 38352]

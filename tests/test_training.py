@@ -105,7 +105,7 @@ def test_a_budget_ends_the_run_and_paces_the_schedule(command, schedule):
 @pytest.mark.parametrize("config", ["default", "paper/cunet_10x", "pointnet2_narrow"])
 @pytest.mark.parametrize("ratio", [0, 3])
 def test_mixed_precision(command, config, ratio):
-    task = f"--data.ratio={ratio}", f"--data.eval_ratio=[{ratio}]", "--trainer.max_steps=2"
+    task = f"--data.ratio={ratio}", f"--data.eval_ratio=[{ratio}]", "--trainer.max_epochs=1"
     command("fit", "--config", config, *SMALL, *CROPS, *task, "--trainer.precision=bf16-mixed")
     assert logged("val/psnr")[-1] > (15 if ratio else 5)
 

@@ -35,7 +35,7 @@ def test_weights_stored_in_format_1_give_the_colors_that_they_gave(name):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_shipped_weights_are_small_match_their_config_and_have_a_card(name):
     config = yaml.safe_load(presets()[name].read_text())
-    assert load_upsampler(name).settings == config["model"]["init_args"]["network"]
+    assert load_upsampler(name).settings == {"context": 0} | config["model"]["init_args"]["network"]
     assert SHIPPED[name].stat().st_size < 3_000_000
     assert f"--config {name}" in SHIPPED[name].with_suffix(".md").read_text()
 

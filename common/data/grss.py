@@ -32,7 +32,6 @@ class GRSSDataModule(FolderDataModule):
         channel: Which laser's tiles are read; C123 is all three, merged.
         val: The tiles that validate, each as `<easting>_<northing>`.
         test: The tiles that test. The others train.
-        ratio: Voxel size over point spacing, for a guide. 0 gives none.
     """
 
     def __init__(
@@ -40,10 +39,9 @@ class GRSSDataModule(FolderDataModule):
         channel: Literal["C1", "C2", "C3", "C123"] = "C123",
         val: Sequence[str | int] = ("274440_3289689", "274440_3290290"),
         test: Sequence[str | int] = ("275036_3289689", "275036_3290290"),
-        ratio: float | list[float] = 0.0,
         **settings: Any,
     ) -> None:
-        super().__init__(ratio=ratio, **settings)
+        super().__init__(**settings)
         self.channel, self.surveying = channel, replace(self.surveying, crs=self.surveying.crs or CRS)
         # YAML takes a tile's name for a number, and drops its underscore.
         self.held = [[re.sub(r"^(\d{6})_?", r"\1_", str(name)) for name in names] for names in (val, test)]

@@ -47,6 +47,7 @@ model:
 data:
   class_path: common.data.grss.GRSSDataModule
   init_args:
+    ratio: 0 # slides: no guide
     batch_size: 1 # script
     cropping: {count: 1000, fixed: true} # slides
 trainer:

@@ -46,6 +46,7 @@ model:
 data:
   class_path: common.data.grss.GRSSDataModule
   init_args:
+    ratio: 0 # slides: no guide
     batch_size: 1
     cropping: {count: 1000, fixed: true}
 trainer:
