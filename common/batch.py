@@ -75,6 +75,7 @@ def make_batch(
         stacked = torch.empty(len(columns), len(xyz), device=device).T  # each column lies together
         for index, column in enumerate(columns):
             stacked[:, index] = 0 if column is None else column
+    grid = Grid(corner[None], xyz.new_tensor([voxel_size]), coords, rows, members[0], {})
     return Batch(
         xyz=recenter(xyz, tuple(center.tolist())),
         samples=torch.tensor([0, len(xyz)], device=device),
@@ -82,8 +83,8 @@ def make_batch(
         attributes=stacked,
         present=torch.tensor([present], device=device),
         scored=torch.ones(len(xyz), dtype=torch.bool, device=device) if scored is None else scored,
-        grid=Grid(corner[None], xyz.new_tensor([voxel_size]), coords, rows, members[0], {}),
-        guide=None if guide is None else pool(guide, members[1], coords),
+        grid=grid,
+        guide=None if guide is None else pool(guide, members[1], grid),
         ids=(name,),
         spacing=xyz.new_tensor([spacing]),
     )

@@ -8,9 +8,12 @@ import torch
 from torch import Tensor
 
 from common.ops.neighbor_table import CUBE, STENCILS, neighbor_table
+from common.ops.spread import spread
 from common.ops.voxel_mean import voxel_mean
 from common.ops.voxelize import Members
 
+SAMPLE_VOXEL = 0.7  # in guide spacings: larger voxels merge samples, and smaller ones are mostly empty
+_SPREADS = 3
 _FILL_NEIGHBORS = 6
 
 
@@ -66,21 +69,27 @@ class PooledGuide(NamedTuple):
         return cls(zeros + 0.5, zeros, zeros[:, 0].int(), zeros[:, 0].byte())
 
 
-def pool(guide: Guide, members: Members, coords: Tensor) -> PooledGuide:
+def pool(guide: Guide, members: Members, grid: Grid) -> PooledGuide:
     """Average a guide's points in each voxel of one sample."""
     color, offset = voxel_mean(guide.rgb, members), voxel_mean(members.offset, members, by_voxel=True)
     count = members.counts
     held = count.bool()
     if int(count.count_nonzero()) < len(count):
-        corner = coords.amin(0)
-        color[~held] = _interpolate(
-            (coords[held] - corner).double() + offset[held], color[held], coords[~held] - corner
-        )
+        place = offset.where(held[:, None], voxel_mean(grid.members.offset, grid.members, by_voxel=True))
+        known = held
+        for _ in range(_SPREADS):
+            color, known = spread(color, known, place, grid.neighbors(27))
+        if not known.all():
+            places = (grid.coords - grid.coords[0]).double() + place
+            color[~known] = _interpolate(places[held], color[held], places[~known])
     return PooledGuide(color, offset, count, held.byte() * int(guide.kind))
 
 
 def _interpolate(known: Tensor, colors: Tensor, wanted: Tensor) -> Tensor:
-    """Blend the nearest colors, with weights that fall to zero at the farthest so that ties do not matter."""
+    """Blend the nearest colors, with weights that fall to zero at the farthest so that ties do not matter.
+
+    It is for the voxels that no chain of `_SPREADS` neighbors joins to the guide, and runs on the CPU.
+    """
     from scipy.spatial import KDTree  # slow to import, and the paper's task never needs it
 
     tree = KDTree(known.cpu().numpy(), balanced_tree=False)

@@ -29,9 +29,14 @@ def low_corner(xyz: Tensor) -> Triple:
     return x, y, z
 
 
+def bounds(xyz: Tensor) -> np.ndarray:
+    """Return the bounding box's low and high corners, as (2, 3)."""
+    return torch.stack([torch.stack(column.aminmax()) for column in xyz.T], 1).cpu().numpy()
+
+
 def extent(xyz: Tensor) -> float:
     """Return the longest side of the bounding box."""
-    return max(float(high - low) for low, high in (column.aminmax() for column in xyz.T))
+    return float(np.ptp(bounds(xyz), axis=0).max())
 
 
 def on_lattice(xyz: Tensor, step: float) -> bool:

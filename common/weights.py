@@ -1,6 +1,7 @@
 """Stored models: safetensors files and training checkpoints, which share one JSON header."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import entry_points
@@ -20,6 +21,7 @@ from common.model import IMPORTED, Model
 FORMAT = 1
 KEY = "pointcolor"  # of the header, in a file's metadata and in a checkpoint
 REGISTRY = "pointcolor.architectures"
+_SPARE, _TENSOR_COST = 1 << 22, 256  # values that a model may make and not store, and what one tensor counts for
 
 
 def header(model: Model) -> dict[str, Any]:
@@ -34,6 +36,28 @@ def build(stored: Mapping[str, Any]) -> Model:
     model = _architecture(stored["architecture"])(**stored["settings"])
     model.recipe = stored["input"]
     return model
+
+
+class _Bounded(torch.overrides.TorchFunctionMode):
+    """Refuses to make many more values than a file holds, whatever its header's settings ask for."""
+
+    def __init__(self, state: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.left = _SPARE + 2 * sum(values.untyped_storage().nbytes() // values.itemsize for values in state.values())
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        if function in (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn):
+            shape = arguments[0] if arguments and not isinstance(arguments[0], int) else arguments
+            self.left -= math.prod(shape) + _TENSOR_COST
+            if self.left < 0:
+                raise InputError("its header promises a larger network than it holds; give weights from `fit`")
+        return function(*arguments, **(options or {}))
+
+
+def _stored(header: Mapping[str, Any], state: Mapping[str, Tensor]) -> Model:
+    with _Bounded(state):
+        model = build(header)
+    return restore(model, state)
 
 
 def _architecture(name: str) -> type[Model]:
@@ -89,9 +113,9 @@ def load(path: Path) -> Model:
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
             prefix, state = "network.", checkpoint["state_dict"]
             state = {name.removeprefix(prefix): values for name, values in state.items() if name.startswith(prefix)}
-            return restore(build(checkpoint[KEY]), state)
+            return _stored(checkpoint[KEY], state)
         with safetensors.safe_open(path, "pt") as file:
-            return restore(build(json.loads(file.metadata()[KEY])), safetensors.torch.load_file(path))
+            return _stored(json.loads(file.metadata()[KEY]), safetensors.torch.load_file(path))
 
 
 def save(path: Path, model: Model) -> None:

@@ -60,6 +60,8 @@ class FieldHead(nn.Module):
         self.basis = (
             Conv(ridges, ridges, stencil, bias=False, gain=0.1) if blends else Conv(width, 3 * ridges, gain=0.01)
         )
+        self.chroma = Conv(ridges, ridges, stencil, bias=False, gain=0.1) if blends and settings.chroma else None
+        self.chroma_gate = Gate(width, ridges) if self.chroma else None
 
     def forward(self, features: Tensor, batch: Batch, seen: Description | None, centered: Tensor | None) -> Tensor:
         grid, mixed = batch.grid, features
@@ -69,7 +71,10 @@ class FieldHead(nn.Module):
                 mixed = blend(seen.differences, grid, gate=gate(features, grid, gate=seen.contrast))
             else:
                 mixed = blend(mixed, grid, gate=gate(features, grid), skip=mixed)
-        basis = self.basis(mixed, grid).reshape(len(features), 3, -1)
+        hues = None
+        if self.chroma and self.chroma_gate:
+            hues = self.chroma(mixed - mixed.mean(1, keepdim=True), grid, gate=self.chroma_gate(features, grid))
+        basis = self.basis(mixed, grid, skip=hues).reshape(len(features), 3, -1)
         planes = self.planes(features, grid).reshape(len(features), 4, -1)
         centered = torch.zeros_like(batch.pooled.kind, dtype=torch.bool) if centered is None else centered
         return ridge_field(planes, basis, grid.members, batch.pooled.color, centered)

@@ -9,7 +9,8 @@ from common.io.formats import find_weights
 from common.model import Model
 from cunet_lightning.published import load_published
 
-SHIPPED = {name: Path(__file__).with_name("weights") / f"{name}.safetensors" for name in ("default", "best")}
+_FOLDER = Path(__file__).with_name("weights")
+SHIPPED = {name: _FOLDER / f"{name}.safetensors" for name in ("default", "best", "rough")}
 
 
 def load_weights(source: str | os.PathLike[str]) -> Model:

@@ -20,6 +20,7 @@ class Settings:
         head: The paper's MLP on feature and offset, or a field of ridges whose planes and colors each voxel predicts.
         ridges: Ridges in a voxel's field.
         blends: If above 0, the ridges' colors are blends of color differences, spread by this many convolutions.
+        chroma: Blend the differences of hue a second time, apart: noise and codecs harm them most.
         centered: Shift a voxel's colors to average to the guide's, where that is an exact mean.
         context: Convolutions on a grid four times as coarse, after the trunk. With no guide, 0 means 3.
     """
@@ -33,6 +34,7 @@ class Settings:
     head: Literal["mlp", "field"] = "mlp"
     ridges: int = 16
     blends: int = 0
+    chroma: bool = False
     centered: bool = False
     context: int = 0
 

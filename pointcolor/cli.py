@@ -16,6 +16,7 @@ _TRAINING = {
     "validate": "score a model on a data set's val split",
     "test": "score a model on a data set's test split",
 }
+_FORMATS = "PLY, LAS, LAZ, PCD, XYZ, PTS, CSV, TXT or NPZ"
 _TRIALS = "compare", "sweep"  # they pass on the settings that this parser does not know
 _OPEN = {"prepare": "build a data set's cache ahead of training; it takes `fit`'s settings"}
 
@@ -69,9 +70,9 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     add = command("upsample", "color a dense cloud from a coarse colored one").add_argument
-    add("low", type=Path, metavar="LOW", help="the colored guide")
-    add("dense", type=Path, metavar="DENSE", help="the cloud to color; any colors that it has are ignored")
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="PLY, LAS or LAZ: DENSE with the new colors")
+    add("low", type=Path, metavar="LOW", help="the colored guide, or a folder of frames")
+    add("dense", type=Path, metavar="DENSE", help="the cloud to color, or a folder; any colors that it has are ignored")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help=f"DENSE with colors: a folder, or {_FORMATS}")
     add("--method", default="cunet", metavar="M", help=f"cunet (the default), {', '.join(BASELINES)}")
     add("--weights", metavar="W", help="default, best, a file from `fit`, or a .pth from CU-Net's authors")
     add("--voxel-size", type=_positive, metavar="S", help="the guide's voxel size, in DENSE's units (default: guessed)")
@@ -83,9 +84,7 @@ def _parser() -> argparse.ArgumentParser:
         "colorize", "color airborne LiDAR: from photos where there are any, and else by guessing"
     ).add_argument
     many: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": []}
-    add(
-        "source", type=Path, metavar="IN", help="a LAS, LAZ or PLY cloud whose z is up, or a folder of LAS or LAZ tiles"
-    )
+    add("source", type=Path, metavar="IN", help="a cloud or mesh whose z is up, or a folder of LAS or LAZ tiles")
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="IN with colors: a file, or a folder")
     add("--like", **many, metavar="COLORED", help="colored tiles nearby, or folders of them, whose look is learned")
     add("--photo", **many, metavar="IMAGE", help="georeferenced aerial photos, folders of them, or a VRT")
@@ -99,7 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     downsample = command("downsample", "make a guide: the mean color at each voxel's center")
     add = downsample.add_argument
     add("dense", type=Path, metavar="DENSE", help="a colored cloud or mesh")
-    add("-o", "--output", type=Path, required=True, metavar="LOW", help="PLY, LAS or LAZ")
+    add("-o", "--output", type=Path, required=True, metavar="LOW", help=_FORMATS)
     add("--ascii", action="store_true", help="write text in place of binary")
     add = downsample.add_mutually_exclusive_group(required=True).add_argument
     add("--ratio", type=_positive, metavar="R", help="the voxel size, in point spacings")

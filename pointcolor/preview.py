@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from common.cloud import Cloud, stored_colors
 from common.render import Window, facing, paint, save_picture, usual_bounds, visible
 from common.spacing import is_voxelized, surface_spacing
-from common.understanding import Reading
+from common.understanding.reading import Reading
 
 _PANEL = 512
 _TITLE = 36

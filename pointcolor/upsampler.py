@@ -3,16 +3,21 @@
 import math
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from common.errors import InputError
+from common.grid import Kind
+from common.model import Model
 from common.ops.backends import check_backend, use_backend
+from common.ops.pin import pin
 from common.tiling import Progress, predict
-from common.understanding import KINDS, Reading, understand
+from common.understanding.layout import OFF_GRID
+from common.understanding.reading import KINDS, Reading, understand
 from cunet_lightning.baselines import BASELINES, baseline
-from cunet_lightning.presets import load_upsampler
+from cunet_lightning.presets import SHIPPED, load_upsampler
 from pointcolor import arrays
 
 METHODS = ("cunet", *BASELINES)
@@ -24,6 +29,7 @@ class Upsampler:
     Args:
         method: `cunet`, or a baseline: `nearest`, `knn`, `waan`, `fgtv`, `fsmmr` or `linear`.
         weights: `default`, `best`, weights or a checkpoint from `fit`, or a .pth that CU-Net's authors published.
+            The first two leave any guide but exact voxel means to `rough`.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         backend: `auto`, `numba` or `reference`.
     """
@@ -42,6 +48,12 @@ class Upsampler:
         self.device, self.backend = arrays.choose_device(device), backend
         check_backend(backend, self.device.type)
         self.model = (load_upsampler(weights or "default") if method == "cunet" else baseline(method)).to(self.device)
+        self._learned = method == "cunet"
+        self._shipped = self._learned and (weights or "default") in SHIPPED
+
+    @cached_property
+    def _rough(self) -> Model:
+        return load_upsampler("rough").to(self.device)
 
     def __call__(
         self,
@@ -75,8 +87,13 @@ class Upsampler:
         origin: Sequence[float] | None = None,
         guide: str = "auto",
         progress: Progress | None = None,
+        earlier: Reading | None = None,
     ) -> tuple[Any, Reading]:
-        """Do as a call does, and return how the guide was understood too; its `str` is one line."""
+        """Do as a call does, and return how the guide was understood too; its `str` is one line.
+
+        In a sequence, pass the last frame's as `earlier`: the guide is then worked out once, and still parts keep
+        their colors.
+        """
         if guide != "auto" and guide not in KINDS:
             raise InputError(f"there is no guide kind {guide!r}; choose from auto, {', '.join(KINDS)}")
         if voxel_size is not None and not 0 < voxel_size < math.inf:
@@ -91,6 +108,11 @@ class Upsampler:
                 raise InputError(f"the {name} has no point with a finite position; give one that has")
         rgb = arrays.colors(low_rgb, low_kept, len(low), self.device)
         with use_backend(self.backend), torch.no_grad():
-            reading, batch = understand(low, rgb, dense, voxel_size and float(voxel_size), corner, guide)
-            colors = predict(self.model, batch, progress=progress)
+            reading, batch = understand(low, rgb, dense, voxel_size and float(voxel_size), corner, guide, earlier)
+            kind = reading.guide.kind
+            colors = predict(
+                self._rough if self._shipped and kind != Kind.MEAN else self.model, batch, progress=progress
+            )
+            if self._learned and reading.placement == OFF_GRID:  # the network sees only the mean of a voxel's samples
+                colors = pin(colors, batch.grid.members, rgb, reading.samples)
         return arrays.like(colors, kept, low_rgb, dense_xyz), reading

@@ -8,12 +8,12 @@ from common.batch import collate, make_batch
 from common.data import store
 from common.data.augment import Augment
 from common.data.folder import FolderDataModule
+from common.data.guides import GuideMix
 from common.data.preparation import Preparation
 from common.data.samples import Cropping
 from common.data.splits import SPLITS
 from common.grid import Kind
 from common.ops.voxel_mean import voxel_mean
-from common.tasks import GuideMix
 from pointcolor import Cloud
 
 

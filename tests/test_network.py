@@ -8,8 +8,8 @@ from shapes import ball_batch, psnr, task
 
 import pointcolor
 from common.batch import collate
+from common.data.guides import GuideMix
 from common.ops.backends import use_backend
-from common.tasks import GuideMix
 from common.tiling import predict, tiles
 from cunet_lightning.heads import paper_offsets
 from cunet_lightning.network import CUNet

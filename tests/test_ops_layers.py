@@ -7,13 +7,13 @@ import pytest
 import torch
 from shapes import ball_batch
 
+from common.data.guides import GuideMix
 from common.ops.backends import use_backend
 from common.ops.conv import conv
 from common.ops.describe import NOISE_FLOOR, describe
 from common.ops.neighbor_table import neighbor_table
 from common.ops.point_mlp import point_mlp
 from common.ops.ridge_field import ridge_field
-from common.tasks import GuideMix
 
 
 def assert_back_ends_agree(function, *inputs):

@@ -30,6 +30,7 @@ class Augment:
         degrees: The most that `spin` rotates by. A small angle keeps the direction of a photo's shadows.
         thin: Drop a patch's points at random, down to as few as 0.7 a square meter.
         rescan: Imitate another scanner: change intensity's scale and curve, add noise, and perhaps lose attributes.
+        move: Move the points once their guide is made, as a geometry upsampler misplaces them.
     """
 
     repaint: float = 0.0
@@ -40,6 +41,7 @@ class Augment:
     degrees: float = 180.0
     thin: float = 0.0
     rescan: float = 0.0
+    move: float = 0.0
 
     def thinned(self, points: int, area: float, random: np.random.Generator) -> np.ndarray:
         """Return which to keep of the points on so many square meters."""
@@ -63,6 +65,15 @@ class Augment:
         if random.random() < self.turn:
             xyz = xyz + torch.from_numpy(random.integers(0, 720, 3).astype(np.float64))
         return xyz, rgb.mul(255).round_().div_(255)
+
+    def moved(self, xyz: Tensor, ratio: float, random: np.random.Generator) -> Tensor:
+        """Add scatter, and waves a few voxels long. A voxelized cloud may stay so."""
+        if not (self.move and random.random() < self.move):
+            return xyz
+        scatter, sway = random.dirichlet([0.5, 0.5]) ** 0.5 * ratio * log_uniform(random, 0.04, 0.3)
+        waves = ((xyz - xyz[0]) @ torch.from_numpy(random.normal(0, 0.4 / ratio, (3, 3)))).add_(1).sin_()
+        moved = xyz + torch.from_numpy(random.normal(0, scatter, xyz.shape)) + waves * sway * 2**0.5
+        return moved.round_() if random.random() < 0.3 and is_voxelized(xyz) else moved
 
     def batch(self, batch: Batch, random: np.random.Generator, upright: bool = False) -> Batch:
         """Make the cheap changes, which leave every point in its voxel. If `upright`, z stays up."""

@@ -18,6 +18,7 @@ from common.batch import Batch, collate
 from common.cache import cache_root
 from common.data import licenses, store
 from common.data.augment import Augment
+from common.data.guides import GuideMix
 from common.data.preparation import Preparation
 from common.data.samples import Cropping, Crops, Patches, Task, WholeClouds
 from common.data.splits import SPLITS, Splits, has_split_folders, search, split_files
@@ -26,7 +27,6 @@ from common.data.stream import Stream
 from common.data.surveys import Survey, Surveying, held_out
 from common.errors import InputError, printable
 from common.io.formats import PHOTOS, READABLE, is_survey
-from common.tasks import GuideMix
 
 _NEEDED = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",)}
 _MEDIAN_POINTS, _MEDIAN_CLOUDS = 2_000_000, 128

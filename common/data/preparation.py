@@ -45,7 +45,7 @@ def prepare(source: Path, names: Sequence[str], settings: Preparation, survey: S
         yield _records(torch.from_numpy(cloud.xyz), torch.as_tensor(cloud.rgb), SURVEY_SPACING, 1, cloud.attributes)
     elif formats.is_mesh(source) and settings.views:
         parts = mesh.read_parts(source)
-        if all(part.paint is None for part in parts):
+        if not mesh.painted(parts):
             raise formats.colorless(source)
         for name in names:
             coords, rgb = random_view(parts, np.random.default_rng(zlib.crc32(name.encode())))

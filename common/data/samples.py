@@ -13,12 +13,13 @@ from torch.utils.data import Dataset
 
 from common.batch import UNGUIDED_RATIO, Batch, make_batch, select_points
 from common.data.augment import Augment
+from common.data.guides import GuideMix
 from common.data.store import Prepared
 from common.grid import Guide
 from common.lidar import ATTRIBUTES
 from common.ops.voxelize import Triple
 from common.patches import SURVEY_SPACING, Patching
-from common.tasks import GuideMix, grid_origin
+from common.tasks import grid_origin
 
 _CROP_GROWTH = 1.3  # points grow slower than ratio^2, or large ratios would take all the time
 _CROP_TRIES = 4
@@ -59,6 +60,7 @@ class Task:
         xyz, rgb = self.augment.cloud(xyz.double(), rgb.float().div_(255), ratio > 0, random)
         origin = grid_origin(xyz, ratio)
         guide = self.guides.draw(xyz, rgb, origin, ratio, random) if ratio else None
+        xyz = self.augment.moved(xyz, ratio, random) if guide else xyz
         held = set(ATTRIBUTES).intersection(records.dtype.names or ())
         attributes = {key: torch.from_numpy(records[key].astype(np.float32)) for key in held}
         return Problem(xyz, rgb, attributes, guide, origin, ratio)

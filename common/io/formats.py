@@ -2,21 +2,26 @@
 
 import os
 import re
-from collections.abc import Collection, Container, Iterable, Mapping
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from common.cloud import Cloud
-from common.errors import InputError, naming
+from common.errors import InputError, naming, one_line
 from common.io.atomic import atomic_output
+from common.io.request import Request, Source
 
 # Modules load on first use: trimesh alone takes longer to import than a frame takes to color.
 SURVEYS = dict.fromkeys((".las", ".laz"), "common.io.las")
-CLOUDS = {".ply": "common.io.ply"} | SURVEYS
+TEXTS = dict.fromkeys((".xyz", ".pts", ".csv", ".txt"), "common.io.text")
+CLOUDS = {".ply": "common.io.ply"} | SURVEYS | {".pcd": "common.io.pcd"} | TEXTS | {".npz": "common.io.npz"}
 MESHES = dict.fromkeys((".obj", ".glb", ".gltf"), "common.io.mesh")
 READABLE = CLOUDS | MESHES
+_WITH_CRS = *SURVEYS, ".npz"
+_SIDECARS = ".pts", ".csv", ".txt", ".npz"  # beside other clouds, these are notes, lists or landmarks
 COPC = ".copc.laz"
 PHOTOS = ".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".vrt"
 _REFERENCES = {
@@ -41,8 +46,18 @@ def is_survey(path: Path) -> bool:
     return path.suffix.lower() in SURVEYS
 
 
+def recolored_name(path: Path) -> Path:
+    """Return the nearest name to an input's that can be written."""
+    if path.name.lower().endswith(COPC):
+        return path.with_name(path.name[: -len(COPC)] + path.suffix)
+    return path.with_suffix(".ply") if is_mesh(path) else path
+
+
 def files_in(folder: Path, suffixes: Container[str], links: bool = False) -> list[Path]:
-    """Return the files of these kinds at any depth, but for hidden ones. With `links`, linked folders count, once."""
+    """Return the files of these kinds at any depth, but for hidden ones. With `links`, linked folders count, once.
+
+    Files of the kinds that are often no clouds count only if there are no others.
+    """
     found, seen = [], set()
     for top, folders, names in os.walk(folder, followlinks=links):
         if (real := os.path.realpath(top)) in seen:
@@ -51,7 +66,7 @@ def files_in(folder: Path, suffixes: Container[str], links: bool = False) -> lis
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         found += [Path(top, name) for name in names if name[0] != "." and name[name.rfind(".") :].lower() in suffixes]
-    return sorted(found)
+    return sorted([path for path in found if path.suffix.lower() not in _SIDECARS] or found)
 
 
 def gather(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
@@ -99,17 +114,42 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path}: COPC cannot be written, and readers would trust the name; end it in plain .laz")
 
 
-def read(path: str | os.PathLike[str], *, colors: bool = True, **sampling: int) -> Cloud:
+def read(path: str | os.PathLike[str], *, colors: bool = True, vertices: bool = False, **sampling: int) -> Cloud:
     """Read a cloud, or sample a mesh into voxels: `resolution` along its longest side, from `points` samples.
 
-    Without `colors`, the file's own are left unread, whatever state they are in.
+    With `vertices`, a mesh gives those, in its own frame. Without `colors`, the file's own are left unread, whatever
+    state they are in.
     """
     path = Path(path)
     check_readable(path)
-    cloud = _module(path, READABLE, "read").read(path, colors, **(sampling if is_mesh(path) else {}))
+    module = _module(path, READABLE, "read")
+    if is_mesh(path) and not vertices:
+        cloud = module.read(path, colors, **sampling)
+    elif is_survey(path):
+        cloud = module.read(path, colors)
+    else:
+        with parsing(path):
+            cloud = (module.read_vertices if is_mesh(path) else module.read)(path, colors)
     if len(cloud) == 0:
         raise pointless(path)
+    if cloud.source:
+        cloud.source.points = len(cloud)
     return cloud
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged file trips into one line."""
+    with naming(path):
+        try:
+            yield
+        except InputError:
+            raise
+        except MemoryError:
+            raise InputError("it does not fit in memory; split it") from None
+        except Exception as error:
+            reason = one_line(error).split("; use `usecols`")[0]
+            raise InputError(f"it is damaged or cut short ({reason}); export it again") from None
 
 
 def pointless(path: Path) -> InputError:
@@ -149,16 +189,35 @@ def sources(path: Path) -> list[Path]:
     return [path, *(found for other in present for found in (sources(other) if nested and other != path else [other]))]
 
 
-def write(path: str | os.PathLike[str], cloud: Cloud, *, text: bool = False, note: str = "") -> None:
+def _warn(line: str) -> None:
+    warnings.warn(line, stacklevel=3)
+
+
+def write(
+    path: str | os.PathLike[str],
+    cloud: Cloud,
+    *,
+    text: bool = False,
+    note: str = "",
+    say: Callable[[str], object] = _warn,
+) -> None:
     """Write a cloud, whole or not at all. One that was read from the same format keeps all that its file held.
 
-    A PLY file is binary, unless it was read from ASCII or `text` is true. A `note`, one line of ASCII, records in the
-    file where its colors came from.
+    A PLY or PCD file is binary, unless it was read from ASCII or `text` is true. A `note`, one line of ASCII, records
+    where its colors came from, in a format that has room. `say` is told in one line what the format cannot hold.
     """
     path = Path(path)
     check_writable(path)
-    module = _module(path, CLOUDS, "write")
-    if text and is_survey(path):
-        raise InputError(f"{path}: LAS has no text form; write PLY")
+    module, suffix = _module(path, CLOUDS, "write"), path.suffix.lower()
+    if text and suffix not in (".ply", ".pcd", *TEXTS):
+        raise InputError(f"{path}: {'LAS' if is_survey(path) else 'NPZ'} has no text form; write PLY")
+    source = cloud.source if isinstance(cloud.source, Source) else Source()
+    request = Request(suffix, text, note, faithful=source.points == len(cloud), dropped=list(source.lost))
+    if not request.faithful or type(source).__module__ != module.__name__:
+        request.dropped += source.extras
+    if cloud.crs and suffix not in _WITH_CRS:
+        request.dropped.append("the CRS")
     with atomic_output(path) as file, naming(path):
-        module.write(file, cloud, path.suffix.lower() == ".laz" if is_survey(path) else text, note)
+        module.write(file, cloud, request)
+    if request.dropped:
+        say(f"{path} cannot hold, and so lacks: {', '.join(request.dropped)}.")

@@ -3,35 +3,46 @@
 import copy
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import laspy
+import lazrs
 import numpy as np
 from laspy.vlrs.vlrlist import VLRList
 
 from common.cloud import Cloud, stored_colors
 from common.errors import InputError, one_line
-from common.io.fields import COLOR_NAMES, decode_colors
+from common.io.fields import COLOR_NAMES, decode_colors, plain_columns, same
 from common.io.las_crs import WKT_RECORD, read_crs
+from common.io.request import Request, Source
 from common.units import parse_crs
 
 _WITH_RGB = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}  # point formats
 _WAVEFORM_POINTER = 227  # its place in the header
 _WAVEFORM_RECORD = "LASF_Spec", 65535
 _NOTE_RECORD = "pointcolor", 1
-_VLR_HEADER, _EVLR_HEADER = 54, 60
+_VLR_HEADER, _EVLR_HEADER, _NAME_BYTES = 54, 60, 32
 _HEADER = struct.Struct("<4s20xBB74xI139xI")  # signature, version, and the counts of VLRs and EVLRs
+_MOST_POINTS_A_BYTE = 2000  # LAZ packs copies of one point less tightly than this
 _STEPS = 2**30  # across a new file's longest side: int32 holds twice as many
 
 
-class _Source(NamedTuple):
+@dataclass
+class _Source(Source):
     """What a LAS file held."""
 
     las: laspy.LasData
     crs: Any
     waveforms: bytes
+
+    @property
+    def extras(self) -> list[str]:
+        records = [*self.las.header.vlrs, *(self.las.header.evlrs or [])]
+        waves = self.waveforms or any((one.user_id, one.record_id) == _WAVEFORM_RECORD for one in records)
+        return ["the waveforms"] * bool(waves) + ["the header's records"] * bool(records)
 
 
 def _check_header(path: Path) -> None:
@@ -44,6 +55,17 @@ def _check_header(path: Path) -> None:
         raise ValueError("its header does not fit its size")
 
 
+def _room(path: Path, header: laspy.LasHeader) -> int:
+    """Return the most points that the file can hold."""
+    size = path.stat().st_size - header.offset_to_point_data
+    if not header.are_points_compressed:
+        return size // header.point_format.size
+    with path.open("rb") as file:
+        file.seek(header.offset_to_point_data)
+        chunks = lazrs.read_chunk_table(file, lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data))
+    return min(sum(points for points, _ in chunks), size * _MOST_POINTS_A_BYTE)
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[laspy.LasReader]:
     """Open a file, and turn whatever a damaged one trips into one line."""
@@ -51,8 +73,7 @@ def reading(path: Path) -> Iterator[laspy.LasReader]:
         _check_header(path)
         with laspy.open(path) as reader:
             header = reader.header
-            needed = header.offset_to_point_data + header.point_count * header.point_format.size
-            if not header.are_points_compressed and needed > path.stat().st_size:
+            if header.point_count and header.point_count > _room(path, header):
                 raise InputError(f"it is cut short: its header promises {header.point_count:,} points; copy it again")
             yield reader
     except InputError as error:
@@ -112,8 +133,6 @@ def copied(records: np.ndarray, header: laspy.LasHeader) -> laspy.PackedPointRec
 
 def _place(las: laspy.LasData, xyz: np.ndarray) -> None:
     """Store positions on the finest decimal step that spans them."""
-    if not np.isfinite(xyz).all():
-        raise InputError("LAS cannot hold a point with no finite position; drop those points, or write PLY")
     if len(xyz):
         step = 10 ** np.ceil(np.log10(np.maximum(np.ptp(xyz, axis=0), 1) / _STEPS))
         las.header.scales = las.points.scales = step
@@ -122,23 +141,28 @@ def _place(las: laspy.LasData, xyz: np.ndarray) -> None:
 
 
 def _set(las: laspy.LasData, name: str, values: np.ndarray) -> None:
-    try:
-        if name not in las.point_format.dimension_names:
-            kind = np.dtype((np.uint8 if values.dtype == bool else values.dtype, values.shape[1:]))
-            las.add_extra_dim(laspy.ExtraBytesParams(name, kind))
-        if not np.array_equal(las[name], values, equal_nan=True):
-            las[name] = values.astype(np.asarray(las[name]).dtype)
-            if not np.array_equal(las[name], values, equal_nan=True):
-                raise ValueError("the field of that name has another type")
-    except (laspy.LaspyException, ValueError, TypeError, OverflowError) as error:
-        raise InputError(
-            f"LAS cannot hold the attribute {name!r} ({one_line(error, 80)}); rename it, or write PLY"
-        ) from None
+    """Store a field. If LAS's own of that name cannot hold it, such as a float intensity, it becomes extra bytes."""
+    if name in las.point_format.dimension_names:
+        before = np.array(las[name])
+        if same(values, before):
+            return
+        with suppress(laspy.LaspyException, ValueError, TypeError, OverflowError), np.errstate(invalid="ignore"):
+            las[name] = values.astype(before.dtype)
+            if same(values, np.asarray(las[name])):
+                return
+            las[name] = before
+    while name[-_NAME_BYTES:] in las.point_format.dimension_names:
+        name += "_"
+    las.add_extra_dim(laspy.ExtraBytesParams(name[-_NAME_BYTES:], values.dtype))
+    las[name[-_NAME_BYTES:]] = values
 
 
-def write(file: BinaryIO, cloud: Cloud, compress: bool, note: str = "") -> None:
+def write(file: BinaryIO, cloud: Cloud, request: Request) -> None:
     source = cloud.source
-    if isinstance(source, _Source) and len(source.las.points) == len(cloud):
+    if (lost := len(cloud) - int(np.isfinite(cloud.xyz).all(1).sum())) > 0:
+        request.dropped.append(f"{lost:,} point{'s' * (lost > 1)} with no position")
+        cloud = cloud.finite()
+    if isinstance(source, _Source) and request.faithful and not lost:
         header = writable(source.las.header, cloud.rgb is not None)
         las = laspy.LasData(header, copied(source.las.points.array, header))
     else:
@@ -149,15 +173,18 @@ def write(file: BinaryIO, cloud: Cloud, compress: bool, note: str = "") -> None:
         source = _Source(las, None, b"")
     if not np.array_equal(las.xyz, cloud.xyz):
         _place(las, cloud.xyz)
-    for name, values in cloud.attributes.items():
-        _set(las, name, np.asarray(values))
+    held = {name: las[name] for name in cloud.attributes if name in las.point_format.dimension_names}
+    kept = [name for name, values in held.items() if same(np.asarray(cloud.attributes[name]), np.asarray(values))]
+    others = {name: values for name, values in cloud.attributes.items() if name not in kept}
+    for name, values in plain_columns(others, [*"xyz", *COLOR_NAMES], request.dropped).items():
+        _set(las, name, values)
     if cloud.crs is not source.crs:
         _set_crs(las, cloud.crs)
     if "red" in las.point_format.standard_dimension_names:
         las.red, las.green, las.blue = (
             np.zeros((3, len(cloud))) if cloud.rgb is None else stored_colors(cloud.rgb, np.uint16).T
         )
-    write_parts(file, las.header, [las.points], source.waveforms, compress, note)
+    write_parts(file, las.header, [las.points], source.waveforms, request.suffix == ".laz", request.note)
 
 
 def write_parts(
@@ -174,11 +201,14 @@ def write_parts(
     header.vlrs[:] = [laspy.VLR(one.user_id, one.record_id, one.description, one.record_data_bytes()) for one in kept]
     if note:
         header.vlrs.append(laspy.VLR(*_NOTE_RECORD, "Where the colors came from", note.encode()))
-    with laspy.LasWriter(file, header, compress, closefd=False, encoding_errors="ignore") as writer:
-        for points in parts:
-            writer.write_points(points)
-        if header.evlrs:
-            writer.write_evlrs(VLRList(header.evlrs))
+    try:
+        with laspy.LasWriter(file, header, compress, closefd=False, encoding_errors="ignore") as writer:
+            for points in parts:
+                writer.write_points(points)
+            if header.evlrs:
+                writer.write_evlrs(VLRList(header.evlrs))
+    except lazrs.LazrsError as error:  # it hides the file's own error
+        raise OSError(f"the disk may be full: {error}") from None
     _place_waveforms(file, header, writer.header.start_of_first_evlr, waveforms)
 
 

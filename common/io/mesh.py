@@ -1,5 +1,7 @@
-"""Colored meshes (OBJ, GLB, glTF), sampled into voxel clouds."""
+"""Colored meshes (OBJ, GLB, glTF): as their vertices, or sampled into clouds."""
 
+import io
+import re
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +15,9 @@ from trimesh.resolvers import FilePathResolver
 
 from common.cloud import Cloud
 from common.errors import InputError, one_line
+from common.io.fields import decode_colors
+from common.io.formats import parsing
+from common.io.ply import with_faces
 from common.ops.sample_faces import sample_faces
 from common.ops.take_rows import take_rows
 from common.ops.voxel_mean import voxel_mean
@@ -54,7 +59,7 @@ class _Resolver(FilePathResolver):
 
 
 def read_parts(path: Path) -> list[Part]:
-    """Read a mesh's triangles, in the scene's frame."""
+    """Read a mesh's triangles, in the scene's frame. A file of points alone has none."""
     resolver = _Resolver(path)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -65,7 +70,7 @@ def read_parts(path: Path) -> list[Part]:
             raise InputError(f"{path}: the mesh is damaged or cut short ({one_line(error)}); export it again") from None
     if resolver.missing:
         raise InputError(f"{path}: it refers to {resolver.missing[0]!r}, which is missing; put that file beside it")
-    if not 0 < sum(part.areas.sum() for part in parts) < np.inf:
+    if parts and not 0 < sum(part.areas.sum() for part in parts) < np.inf:
         raise InputError(f"{path}: the mesh has no surface to sample; export it with faces, or as a PLY cloud")
     return parts
 
@@ -134,7 +139,46 @@ def longest_side(parts: list[Part]) -> float:
 
 def read(path: Path, colors: bool = True, resolution: int = PAPER_RESOLUTION, points: int = PAPER_POINTS) -> Cloud:
     """Sample a mesh as the CU-Net paper does: random points, then the first in each voxel of a cube."""
-    parts = read_parts(path)
+    if not (parts := read_parts(path)):
+        with parsing(path):
+            return read_vertices(path, colors)
     xyz, rgb = sample_surface(parts, points, np.random.default_rng(0))
     coords, rgb = to_voxels(xyz, rgb, longest_side(parts) / resolution * (1 + 1e-9))
-    return Cloud(coords.numpy(), rgb.numpy() if colors and any(part.paint is not None for part in parts) else None)
+    return Cloud(coords.numpy(), rgb.numpy() if colors and painted(parts) else None)
+
+
+def painted(parts: list[Part]) -> bool:
+    return any(part.paint is not None for part in parts)
+
+
+def read_vertices(path: Path, colors: bool = True) -> Cloud:
+    """Read the vertices in the file's order and the scene's frame, with their own colors and the faces."""
+    content = path.read_bytes()
+    textured = re.search(rb'(?m)^usemtl|"materials"', content)
+    if path.suffix.lower() == ".obj":
+        xyz, channels, faces = _obj_vertices(content)
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            shapes = trimesh.load_scene(str(path), resolver=_Resolver(path), process=False, skip_materials=True).dump()
+        starts = np.cumsum([0, *(len(shape.vertices) for shape in shapes)])
+        xyz = np.concatenate([np.empty((0, 3)), *(shape.vertices for shape in shapes)])
+        own = [shape.visual.vertex_colors for shape in shapes if getattr(shape.visual, "kind", None) == "vertex"]
+        channels = np.concatenate(own)[:, :3] if own and len(own) == len(shapes) else np.empty((len(xyz), 0))
+        listed = (shape.faces + start for shape, start in zip(shapes, starts, strict=False) if hasattr(shape, "faces"))
+        faces = np.concatenate([np.empty((0, 3), int), *listed])
+    rgb = decode_colors(list(channels.T), xyz) if colors and channels.shape[1] == 3 and len(xyz) else None
+    cloud = with_faces(Cloud(xyz, rgb), faces)
+    cloud.source.lost = ("the materials and texture coordinates",) * bool(textured)
+    return cloud
+
+
+def _obj_vertices(content: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """trimesh would split vertices at seams and between materials, so it is shown only the faces' corners."""
+    content = b"\n".join(
+        re.findall(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*([vf][ \t][^\r\n#]*)", re.sub(rb"\\\r?\n|/\S*", b" ", content))
+    )
+    if not (rows := re.findall(rb"(?m)^v(.*)", content)):
+        return np.empty((0, 3)), np.empty((0, 0)), np.empty((0, 3), int)
+    values = np.loadtxt(rows, ndmin=2)
+    shape: Any = trimesh.load(io.BytesIO(content), "obj", process=False, maintain_order=True)
+    return values[:, :3], values[:, 3:6], getattr(shape, "faces", np.empty((0, 3), int))

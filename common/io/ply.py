@@ -3,24 +3,27 @@
 import codecs
 import io
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from plyfile import PlyData, PlyElement, PlyListProperty, PlyParseError, PlyProperty
+from plyfile import PlyData, PlyElement, PlyListProperty, PlyProperty
 
 from common.cloud import Cloud, stored_colors
-from common.errors import InputError, one_line
-from common.io.fields import COLOR_NAMES, color_fields, decode_colors, named
+from common.errors import InputError
+from common.io.fields import COLOR_NAMES, color_fields, compact, decode_colors, named, plain_columns, same
+from common.io.request import Request, Source
+from common.io.rows import spelled, write_rows
 
 _NOTES = (b"comment", b"obj_info")
 _NOTE = b"comment pointcolor: "
-_TEXT_ROWS = 1 << 16  # rewritten at a time
+_SPLAT = "f_dc_0", "f_dc_1", "f_dc_2"  # a Gaussian splat's color is 0.5 + _HARMONIC * these
+_HARMONIC = 0.28209479177387814
 
 
 @dataclass
-class _Source:
+class _Source(Source):
     """What a PLY file held."""
 
     layout: PlyData  # its elements; they hold data only if `rest` is None
@@ -28,6 +31,19 @@ class _Source:
     records: np.ndarray = field(default_factory=lambda: np.empty(0, []))  # the vertices; text is parsed as float64
     lines: list[bytes] | None = None  # the vertices as text
     rest: bytes | None = b""  # the elements after the vertices; None for the rare layouts that plyfile reads whole
+
+    @property
+    def extras(self) -> list[str]:
+        return [f"{one.count:,} {one.name} rows" for one in self.layout if one.count and one.name != "vertex"]
+
+
+def with_faces(cloud: Cloud, faces: np.ndarray) -> Cloud:
+    """Return a cloud that PLY writes with these (F, 3) triangles."""
+    rows = np.empty(len(faces), [("count", "u1"), ("corners", "<i4", 3)])
+    rows["count"], rows["corners"] = 3, faces
+    face = PlyElement("face", [PlyListProperty("vertex_indices", "uchar", "int")], len(faces))
+    layout = PlyData([PlyElement("vertex", [], len(cloud)), face], False, "<")
+    return replace(cloud, source=_Source(layout, rest=rows.tobytes()))
 
 
 def _cut_short(element: PlyElement) -> InputError:
@@ -98,72 +114,63 @@ def _parse_rows(lines: list[bytes], vertex: PlyElement) -> np.ndarray:
 
 
 def read(path: Path, colors: bool = True) -> Cloud:
-    try:
-        source = _parse(path.read_bytes())
-        records = source.records
-        if len(records) == 0:
-            return Cloud(np.empty((0, 3)))
-        names = records.dtype.names or ()
-        axes, channels = named(names, "xyz"), color_fields(names)
-        if not axes:
-            raise InputError("its points have no x, y and z; export it with positions")
-        xyz = np.stack([records[axis] for axis in axes], 1, dtype=np.float64)
-        rgb = decode_colors([records[name] for name in channels], xyz) if channels and colors else None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except (PlyParseError, ValueError, OverflowError) as error:
-        reason = one_line(error).split("; use `usecols`")[0]
-        raise InputError(f"{path}: it is damaged or cut short ({reason}); export it again") from None
-    others = (name for name in names if name not in axes + channels)
+    source = _parse(path.read_bytes())
+    records = source.records
+    if len(records) == 0:
+        return Cloud(np.empty((0, 3)))
+    names = records.dtype.names or ()
+    axes, channels, splat = named(names, "xyz"), color_fields(names), named(names, _SPLAT)
+    if not axes:
+        raise InputError("its points have no x, y and z; export it with positions")
+    xyz, rgb = np.stack([records[axis] for axis in axes], 1, dtype=np.float64), None
+    if colors and (channels or splat):
+        rgb = decode_colors([records[name] for name in channels] or [_shown(records[name]) for name in splat], xyz)
+    others = (name for name in names if name not in axes + channels + splat)
     attributes = {name: records[name].astype(records[name].dtype.newbyteorder("=")) for name in others}
     return Cloud(xyz, rgb, attributes, source=source)
 
 
-def _fields(cloud: Cloud, source: _Source) -> dict[str, np.ndarray | None]:
+def _shown(coefficient: np.ndarray) -> np.ndarray:
+    return np.clip(0.5 + _HARMONIC * coefficient, 0, 1, dtype=np.float32)
+
+
+def _fields(cloud: Cloud, source: _Source, dropped: list[str]) -> dict[str, np.ndarray | None]:
     """Return the fields to write, in the source's order. One that is as the source has it is None."""
-    names = source.records.dtype.names or ()
-    axes, channels = named(names, "xyz") or ("x", "y", "z"), color_fields(names)
-    new = dict(zip(axes, cloud.xyz.T, strict=True))
-    if cloud.rgb is not None:  # viewers expect these names, and 8 bits
+    old, names = source.records, source.records.dtype.names or ()
+    axes, channels, splat = named(names, "xyz") or ("x", "y", "z"), color_fields(names), named(names, _SPLAT)
+    unmoved = names and all(same(column, old[axis]) for axis, column in zip(axes, cloud.xyz.T, strict=True))
+    new = dict(zip(axes, [None] * 3 if unmoved else compact(cloud.xyz).T, strict=True))
+    if cloud.rgb is not None and (channels or not splat):  # viewers expect these names, and 8 bits
         new |= zip(COLOR_NAMES, stored_colors(cloud.rgb).T, strict=True)
-    new |= cloud.attributes
+    for name, channel in zip(splat, () if cloud.rgb is None else cloud.rgb.T, strict=False):
+        new[name] = None if same(channel, _shown(old[name])) else (channel - 0.5) / np.float32(_HARMONIC)
+    new |= {name: None for name, values in cloud.attributes.items() if name in names and same(values, old[name])}
+    others = {name: values for name, values in cloud.attributes.items() if new.get(name, 0) is not None or name in axes}
+    for name, values in plain_columns(others, [*new, *COLOR_NAMES], dropped).items():
+        if (storable := _storable(values)) is None:
+            dropped.append(f"the field {name!r}")
+        else:
+            new[name] = storable
     renamed = dict(zip(channels, COLOR_NAMES, strict=False))
-    fields: dict[str, np.ndarray | None] = {}
-    for name in dict.fromkeys([*(renamed.get(name, name) for name in names), *new]):
-        if name in names and name in new and name not in COLOR_NAMES and _same(new[name], source.records[name]):
-            fields[name] = None
-        elif name in axes:
-            fields[name] = new[name].astype(np.float32) if _same(cloud.xyz, cloud.xyz.astype(np.float32)) else new[name]
-        elif name in new:
-            fields[name] = _storable(name, new[name])
-    return fields
+    return {name: new[name] for name in (*(renamed.get(name, name) for name in names), *new) if name in new}
 
 
-def _same(new: np.ndarray, old: np.ndarray) -> bool:
-    if old.dtype == object:
-        return len(new) == len(old) and all(map(np.array_equal, new, old))
-    return np.array_equal(new, old) or np.array_equal(new, old, equal_nan=True)
+def _storable(values: np.ndarray) -> np.ndarray | None:
+    """PLY has no 64-bit integers."""
+    if values.dtype.str[1:] in ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"):
+        return values
+    with np.errstate(invalid="ignore"):
+        narrowed = (values.astype(kind) for kind in ("i4", "f8"))
+        return next((one for one in narrowed if same(one.astype(values.dtype), values)), None)
 
 
-def _storable(name: str, values: np.ndarray) -> np.ndarray:
-    """PLY has no booleans, half floats or 64-bit integers."""
-    values = np.asarray(values)
-    if values.ndim == 1 and values.dtype.kind in "biuf" and re.fullmatch(r"[!-~]+", name):
-        if values.dtype.str[1:] in ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"):
-            return values
-        for dtype in {"b": ["u1"], "f": ["f4"]}.get(values.dtype.kind, ["i4", "f8"]):
-            if _same(values.astype(dtype).astype(values.dtype), values):
-                return values.astype(dtype)
-    raise InputError(f"PLY cannot hold the attribute {name!r}; give it one number a point and a plain one-word name")
-
-
-def write(file: BinaryIO, cloud: Cloud, text: bool = False, note: str = "") -> None:
-    source = cloud.source
-    if not isinstance(source, _Source) or len(source.records) != len(cloud):  # faces would point at other points
+def write(file: BinaryIO, cloud: Cloud, request: Request) -> None:
+    source, text, note = cloud.source, request.text, request.note
+    if not (isinstance(source, _Source) and request.faithful):
         source = _Source(PlyData([PlyElement("vertex", [], 0)], text, "<"))
     notes = [line for line in source.notes if not (note and line.startswith(_NOTE))]
     notes += [_NOTE + note.encode()] * bool(note)
-    layout, fields = source.layout, _fields(cloud, source)
+    layout, fields = source.layout, _fields(cloud, source, request.dropped)
     properties = [
         layout["vertex"].ply_property(name) if values is None else PlyProperty(name, values.dtype.str[1:])
         for name, values in fields.items()
@@ -198,13 +205,15 @@ def _write_header(file: BinaryIO, layout: PlyData, notes: list[bytes]) -> None:
 
 def _write_rows(file: BinaryIO, fields: dict[str, np.ndarray | None], source: _Source, count: int) -> None:
     """Write text, with the very characters of the fields that did not change."""
-    names, small = source.records.dtype.names or (), np.array([b"%d" % value for value in range(256)], object)
-    for first in range(0, count, _TEXT_ROWS):
-        part = slice(first, first + _TEXT_ROWS)
-        words, columns = b" ".join((source.lines or [])[part]).split(), []
-        for name, values in fields.items():
-            if values is None:
-                columns.append(words[names.index(name) :: len(names)])
-            else:
-                columns.append((small[values[part]] if values.dtype == np.uint8 else values[part].astype("S")).tolist())
-        file.write(b"\n".join(map(b" ".join, zip(*columns, strict=True))) + b"\n")
+    names = source.records.dtype.names or ()
+
+    def columns(rows: slice) -> list[list[bytes]]:
+        words = b" ".join((source.lines or [])[rows]).split()
+        return [
+            words[names.index(name) :: len(names)]
+            if values is None
+            else spelled(values[rows].astype(np.float64) if name.lower() in "xyz" else values[rows])
+            for name, values in fields.items()
+        ]
+
+    write_rows(file, count, columns)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,12 +22,14 @@ from common.io.unpack import unpacking
 
 PART = 1_000_000  # points
 _IN_MEMORY = 2  # parts
+_WITNESSES = 1000  # points
 
 
 class Stream:
     """A cloud that is already in memory."""
 
-    def __init__(self, cloud: Cloud, name: object) -> None:
+    def __init__(self, cloud: Cloud, name: object, y_up: bool = False) -> None:
+        self._y_up = y_up
         self._cloud, self.name, self.count, self.crs = cloud, name, len(cloud), cloud.crs
         self.holds_colors = cloud.rgb is not None  # it has room for them, if only zeros
         self.remarks: list[str] = []  # what a user should know about the recolored file
@@ -44,13 +47,14 @@ class Stream:
     def parts(self, colors: bool) -> Iterator[Cloud]:
         """Yield the points in order, with `lidar.ATTRIBUTES`, and with their colors if asked and not all zero."""
         xyz, rgb, attributes = self._cloud.xyz, self._cloud.rgb, lidar.attributes_of(self._cloud.attributes)
+        xyz = xyz[:, [0, 2, 1]] * (1, -1, 1) if self._y_up else xyz
         for rows in (slice(first, first + PART) for first in range(0, self.count, PART)):
             shown = rgb[rows] if colors and rgb is not None and rgb[rows].any() else None
             yield Cloud(xyz[rows], shown, {name: values[rows] for name, values in attributes.items()})
 
     def recolor(self, output: Path, rgb: np.ndarray, note: str) -> None:
         """Write all that was read, with (N, 3) uint16 colors and a note of where they came from."""
-        formats.write(output, self._cloud.with_rgb(rgb), note=note)
+        formats.write(output, self._cloud.with_rgb(rgb), note=note, say=self.remarks.append)
 
 
 class LasStream(Stream):
@@ -63,8 +67,6 @@ class LasStream(Stream):
         with las.reading(path) as reader:
             self.path, self.name, self._header = path, path, reader.header
             self.count, self.crs = reader.header.point_count, read_crs(reader.header)
-            self.corners = np.array([reader.header.mins, reader.header.maxs])
-            self.box = Box.round(self.corners)
             self.holds_colors = "red" in reader.header.point_format.standard_dimension_names
         self.remarks = []
         if any(record.user_id == "copc" for record in self._header.vlrs):
@@ -74,6 +76,22 @@ class LasStream(Stream):
         if not self.count:
             raise formats.pointless(path)
         self._check_size()
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """The bounding box, as (2, 3). Some headers state a wrong one, so the first points must bear it out."""
+        stated = np.array([self._header.mins, self._header.maxs])
+        with las.reading(self.path) as reader:
+            points = reader.read_points(_WITNESSES)
+        xy, slack = np.column_stack([points.x, points.y]), 2 * self._header.scales[:2].max()
+        if Box.round(stated).grown(slack).holds(xy).all():
+            return stated
+        ends = np.array([[part.xyz.min(0), part.xyz.max(0)] for part in self.parts(colors=False)])
+        return np.array([ends.min((0, 1)), ends.max((0, 1))])
+
+    @cached_property
+    def box(self) -> Box:
+        return Box.round(self.corners)
 
     @contextmanager
     def held(self, scratch: IO[bytes]) -> Iterator[None]:
@@ -124,4 +142,4 @@ def open_stream(path: Path, colors: bool = True, whole: bool = False) -> Stream:
     """Open any cloud. Without `colors` its own are never read; with `whole`, it can be written in any format."""
     if formats.is_survey(path) and not whole:
         return LasStream(path)
-    return Stream(formats.read(path, colors=colors), path)
+    return Stream(formats.read(path, colors=colors, vertices=True), path, path.suffix.lower() in (".glb", ".gltf"))

@@ -17,7 +17,7 @@ from common.io.atomic import atomic_output
 from common.io.streams import open_stream
 from common.units import in_meters, parse_crs, parse_units
 from point2color_lightning.shipped import SHIPPED
-from pointcolor.commands.shared import check_outputs, check_paths, check_preview, progress_bar, use_threads
+from pointcolor.commands.shared import check_outputs, check_paths, check_preview, progress_bar, tell, use_threads
 from pointcolor.survey.settings import Placing, Settings
 from pointcolor.survey.tile import PREDICTED, Tile
 
@@ -80,7 +80,7 @@ def _colored_as_object(
         raise InputError(f"{source}: it already has colors; add --recolor to replace them")
     use_threads(jobs)
     colored = cloud.with_rgb(colorizer(cloud))
-    formats.write(output, colored, note=PREDICTED)
+    formats.write(output, colored, note=PREDICTED, say=tell)
     if preview:
         save_picture(preview, portrait((shown := colored.finite()).xyz, [np.asarray(shown.rgb)], upright=False))
     print(_summary(len(cloud), len(cloud), output))
@@ -111,7 +111,7 @@ def _file(
             tile.guess(look)
         tile.write()
     for remark in tile.remarks:
-        print(remark)
+        tell(remark)
     print(_summary(stream.count, tile.gaps, output))
     return [output], ""
 
@@ -156,8 +156,7 @@ def _output_names(source: Path, output: Path, settings: Settings) -> dict[Path, 
         raise InputError(f"{source}: all its tiles lie in the output folder; name another for the output")
     names, taken = {}, {path.resolve(): path for path in (*tiles, *settings.like)}
     for path in tiles:
-        name = path.relative_to(source).as_posix()
-        names[path] = name[: -len(formats.COPC)] + path.suffix if name.lower().endswith(formats.COPC) else name
+        names[path] = formats.recolored_name(path.relative_to(source)).as_posix()
         if (target := (output / names[path]).resolve()) in taken:
             raise InputError(f"{path}: its output would replace {taken[target]} or that file's; move one of them")
         taken[target] = path

@@ -5,7 +5,7 @@ from pathlib import Path
 from common.cloud import Cloud
 from common.errors import naming
 from common.io import formats
-from pointcolor.commands.shared import check_paths, progress_bar
+from pointcolor.commands.shared import check_paths, progress_bar, tell
 
 
 def run(
@@ -27,5 +27,5 @@ def run(
             size = voxel_size or (ratio or 1) * base_spacing(xyz)
             guide = downsample(xyz, torch.as_tensor(cloud.rgb), grid_origin(xyz, size), size)
         show("Writing", 0.9)
-        formats.write(output, Cloud(guide.xyz.numpy(), guide.rgb.numpy(), crs=cloud.crs), text=ascii)
+        formats.write(output, Cloud(guide.xyz.numpy(), guide.rgb.numpy(), crs=cloud.crs), text=ascii, say=tell)
     print(f"Wrote {len(guide.xyz):,} voxels of size {size:.6g}, from {len(cloud):,} points, to {output}")

@@ -8,6 +8,7 @@ from statistics import fmean
 from common.ahead import ahead
 from common.errors import InputError, naming, printable
 from common.io import formats
+from common.io.pairs import by_name, read_pair
 from common.metrics.clouds import capped, compare
 from pointcolor.commands.shared import progress_bar
 
@@ -17,22 +18,12 @@ _LINES = (
 )
 
 
-def _by_name(folder: Path) -> dict[str, Path]:
-    """Return a folder's clouds by their paths in it, whatever their format and letter case."""
-    found: dict[str, Path] = {}
-    for path in formats.gather([folder], formats.READABLE):
-        name = path.relative_to(folder).with_suffix("").as_posix().lower().removesuffix(".copc")
-        if found.setdefault(name, path) != path:
-            raise InputError(f"{found[name]} and {path} have the same name; keep one of them in the folder")
-    return found
-
-
 def pairs(predicted: Path, true: Path) -> dict[str, tuple[Path, Path]]:
     """Pair two folders' files by name. A mean over only some of them would mislead, so none may be missing."""
     if not (predicted.is_dir() and true.is_dir()):
         other = true if predicted.is_dir() else predicted
         raise InputError(f"{other}: it is not a folder; give two files or two folders")
-    ours, theirs = _by_name(predicted), _by_name(true)
+    ours, theirs = (by_name(folder, formats.gather([folder], formats.READABLE)) for folder in (predicted, true))
     for files, others, folder in ((theirs, ours, predicted), (ours, theirs, true)):
         if alone := [path for name, path in files.items() if name not in others]:
             more = f" (nor have {len(alone) - 1:,} more)" * (len(alone) > 1)
@@ -55,7 +46,7 @@ def run(predicted: Path, true: Path, json: bool = False) -> None:
     folders = predicted.is_dir() or true.is_dir()
     files = pairs(predicted, true) if folders else {"": (predicted, true)}
     found: dict[str, dict[str, float]] = {}
-    clouds = ahead([formats.read_colored(path) for path in pair] for pair in files.values())
+    clouds = ahead(read_pair(*pair, colors=True) for pair in files.values())
     with progress_bar() as show:
         for (name, pair), (ours, theirs) in zip(files.items(), clouds, strict=True):
             show("Scoring", len(found) / len(files))

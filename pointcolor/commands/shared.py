@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from common.errors import InputError
+from common.errors import InputError, printable
 from common.io.atomic import nearest_existing
 from common.io.formats import check_readable, check_writable, sources
 
@@ -22,9 +22,12 @@ def check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
             raise InputError(f"{output}: it is also an input; give the output another name")
         if output.is_dir():
             raise InputError(f"{output}: it is a folder; give a file name for the output")
-        folder = nearest_existing(output)
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"{output}: cannot write in {folder}; choose another place")
+        _check_place(output, nearest_existing(output))
+
+
+def _check_place(output: Path, folder: Path) -> None:
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{output}: cannot write in {folder}; choose another place")
 
 
 def check_outputs(inputs: Sequence[Path], output: Path, preview: Path | None) -> None:
@@ -36,15 +39,18 @@ def check_outputs(inputs: Sequence[Path], output: Path, preview: Path | None) ->
 
 def work_folder(folder: Path) -> Path:
     """Refuse a folder that cannot be made or written in."""
-    existing = nearest_existing(folder / "file")
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"{folder}: cannot write in {existing}; choose another folder")
+    _check_place(folder, nearest_existing(folder / "file"))
     return folder
 
 
 def check_preview(preview: Path | None) -> None:
     if preview and preview.suffix.lower() != ".png":
         raise InputError(f"{preview}: the preview is a PNG picture; end its name in .png")
+
+
+def tell(line: str) -> None:
+    """Print a line that may hold names from a user's files."""
+    print(printable(line))
 
 
 def use_threads(jobs: float | None) -> None:

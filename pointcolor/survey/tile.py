@@ -44,7 +44,7 @@ class Tile:
 
     def __init__(self, stream: Stream, output: Path, settings: Settings, show: Show) -> None:
         self.stream, self.output, self.settings, self.show = stream, output, settings, show
-        self.placing, self.remarks = settings.placing.of(stream), list(stream.remarks)
+        self.placing, self.remarks = settings.placing.of(stream), stream.remarks
         self.rgb, self.covered = np.zeros((stream.count, 3), np.uint16), np.zeros(stream.count, bool)
 
     def __enter__(self) -> "Tile":

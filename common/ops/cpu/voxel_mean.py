@@ -13,10 +13,13 @@ from common.ops.voxelize import Members
 def _means(values: Array, order: Array, starts: Array, by_voxel: bool, out: Array) -> None:
     for voxel in prange(len(out)):
         begin, end = np.uint64(starts[voxel]), np.uint64(starts[voxel + 1])
-        if end - begin == 1:
-            row = begin if by_voxel else np.uint64(order[begin])
-            for channel in range(out.shape[1]):
-                out[voxel, channel] = values[row, channel]
+        if out.shape[1] == 3:  # nearly always, and one pass is twice as fast
+            x = y = z = 0.0
+            for slot in range(begin, end):
+                row = slot if by_voxel else np.uint64(order[slot])
+                x, y, z = x + values[row, 0], y + values[row, 1], z + values[row, 2]
+            each = 1 / max(int(end - begin), 1)
+            out[voxel, 0], out[voxel, 1], out[voxel, 2] = x * each, y * each, z * each
             continue
         for channel in range(out.shape[1]):
             total = 0.0

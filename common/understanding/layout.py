@@ -1,0 +1,42 @@
+"""One way to lay a guide over a dense cloud, and how well the two then fit."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from common.ops.voxelize import Triple, voxelize
+
+OFF_GRID = "off the grid"  # the placement of a guide for which we choose a grid
+
+
+class Layout(NamedTuple):
+    """A grid, and where the guide's points lie on it: at scale * xyz + shift in the dense cloud's frame."""
+
+    origin: Triple
+    size: float
+    placement: str
+    scale: float = 1.0
+    shift: Triple = (0.0, 0.0, 0.0)
+
+
+class Trial:
+    """A layout, tried on a guide and a dense cloud."""
+
+    def __init__(self, layout: Layout, low: Tensor, dense: Tensor) -> None:
+        moved = layout.scale != 1 or any(layout.shift)
+        self.layout, self.low = layout, low * layout.scale + low.new_tensor(layout.shift) if moved else low
+        self.coords, (self.members, self.samples) = voxelize([dense, self.low], layout.origin, layout.size)
+        self.counts = self.members.counts, self.samples.counts
+
+    @cached_property
+    def agreement(self) -> float:
+        """The share of the voxels that hold both clouds, where they meet: either may cover only a part of the other."""
+        both = int(torch.minimum(*self.counts).count_nonzero())
+        if both == len(self.coords):
+            return 1.0
+        held, bricks = torch.stack(self.counts, 1).bool(), self.coords >> 2
+        brick = bricks.diff(dim=0, prepend=bricks[:1]).any(1).cumsum(0)  # `voxelize` sorts by brick
+        shared = torch.zeros_like(held, dtype=torch.int32).index_add_(0, brick, held.int()).all(1)
+        return both / max(int(shared[brick].sum()), int(held.sum(0).min()))
