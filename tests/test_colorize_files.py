@@ -198,3 +198,13 @@ def test_fit_gives_each_survey_its_own_look_and_learns_to_tell_them_apart(comman
     colorizer.model.looks.blend.copy_(torch.tensor([0, 1]))
     red, _, blue = colorizer(surveys["sparse"][0]).mean(0)
     assert red - blue < 0.2
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".xyz", ".pts", ".csv", ".npz"])
+def test_any_format_gets_the_colors_that_python_gives(command, suffix):
+    small = village(30, 2)
+    pointcolor.write(f"a{suffix}", pointcolor.Cloud(np.vstack([small.xyz, small.xyz[:9], [[np.nan] * 3]])))
+    command("colorize", f"a{suffix}", "-o", f"b{suffix}")
+    before, after = pointcolor.read(f"a{suffix}"), pointcolor.read(f"b{suffix}")
+    np.testing.assert_equal(after.xyz, before.xyz)
+    assert np.abs(after.rgb - pointcolor.Colorizer()(before)).max() < 1 / 255

@@ -77,7 +77,7 @@ def test_upsample_keeps_the_dense_cloud_and_ignores_its_colors(command):
         ("upsample dense.ply low.ply", "dense.ply: it has no colors"),
         ("upsample zeros.ply dense.ply", "zeros.ply: it has no colors"),
         ("upsample low.ply far.ply", "low.ply and far.ply: the clouds do not overlap"),
-        ("upsample low.ply .", "not a plain file"),
+        ("upsample low.ply .", "give two files or two folders"),
         ("upsample low.ply dense.ply --weights low.ply", "low.ply: it is damaged, or not weights"),
         ("upsample low.ply dense.ply --voxel-size -1", "not a positive number"),
         ("upsample low.ply dense.ply --preview low.ply/look.png", "cannot write"),

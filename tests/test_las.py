@@ -77,17 +77,9 @@ def test_changed_positions_are_written(tmp_path):
     np.testing.assert_allclose(pointcolor.read(tmp_path / "out.las").xyz, cloud.xyz * 3, atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("cloud", "cause"),
-    [
-        (Cloud([[0, 0, np.nan]]), "no finite position"),
-        (Cloud([[0, 0, 0]], None, {"intensity": np.array([0.5])}), "'intensity'"),
-    ],
-)
-def test_what_las_cannot_hold_is_refused(tmp_path, cloud, cause):
-    with pytest.raises(InputError, match=cause):
-        pointcolor.write(tmp_path / "out.las", cloud)
-    assert not list(tmp_path.iterdir())
+def test_a_field_that_does_not_fit_its_las_namesake_is_kept_beside_it(tmp_path):
+    pointcolor.write(tmp_path / "out.las", Cloud([[0, 0, 0]], None, {"intensity": np.array([0.5])}))
+    assert pointcolor.read(tmp_path / "out.las").attributes["intensity_"].tolist() == [0.5]
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])

@@ -12,8 +12,11 @@ from common.ops.backends import use_backend
 from common.ops.conv import conv
 from common.ops.describe import NOISE_FLOOR, describe
 from common.ops.neighbor_table import neighbor_table
+from common.ops.pin import pin
 from common.ops.point_mlp import point_mlp
 from common.ops.ridge_field import ridge_field
+from common.ops.roughness import roughness
+from common.ops.spread import spread
 
 
 def assert_back_ends_agree(function, *inputs):
@@ -96,6 +99,26 @@ def test_describe_back_ends_agree(kind, radius):
         with use_backend(name):
             found.append(describe(batch.grid.members, batch.guide, batch.grid.neighbors()))
     torch.testing.assert_close(*found, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("ratio", "kind"), [(3, "subset"), (3, "picked"), (40, "subset")])
+def test_the_back_ends_agree_on_spreading_pinning_and_roughness(ratio, kind):
+    batch, found = ball_batch(ratio=ratio, mix=GuideMix(**{"mean": 0, kind: 1})), []
+    guide, table, members = batch.guide, batch.grid.neighbors(), batch.grid.members
+    colors, rows = torch.rand_like(batch.rgb), torch.arange(0, len(table), 2)
+    samples = members._replace(offset=members.offset.roll(7, 0))
+    for name in ("reference", "numba"):
+        with use_backend(name):
+            filled = spread(guide.color, torch.arange(len(table)) % 9 == 0, guide.offset, table)
+            rough = 100 * roughness(guide.color, guide.offset, rows, table)
+            found.append((filled, rough, pin(colors, members, batch.rgb, samples)))
+    torch.testing.assert_close(*found, atol=2e-4, rtol=1e-3)
+
+
+def test_a_point_at_a_sample_takes_its_color(backend):
+    batch = ball_batch()
+    pinned = pin(torch.rand_like(batch.rgb), batch.grid.members, batch.rgb, batch.grid.members)
+    torch.testing.assert_close(pinned, batch.rgb, atol=1e-4, rtol=0)
 
 
 def test_describe_recovers_a_linear_ramp(backend):

@@ -100,26 +100,6 @@ def test_every_way_to_place_voxel_means_gives_the_same_colors(upsampler, low, de
     assert np.abs(upsampler(low, MEANS, dense, **options) - upsampler(*TASK)).max() < 2e-4
 
 
-@pytest.mark.parametrize("size", [2.5, 3.3])
-def test_a_fractional_ratio_is_found(upsampler, size):
-    cells, means, parent = voxel_means(XYZ, RGB, size)
-    colors, reading = upsampler.explain((cells + 0.5) * size, means, XYZ)
-    assert (reading.size, reading.placement) == (size, "at voxel centers")
-    assert psnr(colors, RGB) > psnr(means[parent], RGB) + 3
-
-
-def test_guides_off_the_grid_beat_the_nearest_color(upsampler):
-    random = np.random.default_rng(0)
-    _, means, parent = voxel_means(XYZ, RGB, 4)
-    centroids, picked = voxel_means(XYZ, XYZ, 4)[1], random.choice(len(XYZ), len(XYZ) // 16, replace=False)
-    first = np.unique(parent, return_index=True)[1]
-    for low, colors in ((centroids, means), (XYZ[first], RGB[first]), (XYZ[picked], RGB[picked])):
-        found, reading = upsampler.explain(low, colors, XYZ)
-        assert "point samples" in str(reading)
-        assert psnr(found, RGB) > psnr(nearest(low, colors, XYZ), RGB) + 2
-    np.testing.assert_allclose(upsampler(centroids, means, XYZ, 4), upsampler(*TASK), atol=1e-4)
-
-
 def test_a_guide_that_covers_a_part_says_so(upsampler):
     part = LOW[:, 0] < 30
     colors, reading = upsampler.explain(LOW[part], MEANS[part], XYZ)

@@ -35,13 +35,19 @@ def test_weights_stored_in_format_1_give_the_colors_that_they_gave(name):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_shipped_weights_are_small_match_their_config_and_have_a_card(name):
     config = yaml.safe_load(presets()[name].read_text())
-    assert load_upsampler(name).settings == {"context": 0} | config["model"]["init_args"]["network"]
+    assert load_upsampler(name).settings == CUNet(**config["model"]["init_args"]["network"]).settings
     assert SHIPPED[name].stat().st_size < 3_000_000
     assert f"--config {name}" in SHIPPED[name].with_suffix(".md").read_text()
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"format": 99}, "upgrade pointcolor"), ({"architecture": "os:system"}, "is unknown")]
+    ("change", "cause"),
+    [
+        ({"format": 99}, "upgrade pointcolor"),
+        ({"architecture": "os:system"}, "is unknown"),
+        ({"settings": {"width": 10**6}}, "larger network than it holds"),
+        ({"settings": {"width": 4, "depth": 10**6}}, "larger network than it holds"),
+    ],
 )
 def test_a_header_from_elsewhere_is_refused(tmp_path, change, cause):
     network = CUNet(width=4, depth=1)

@@ -8,14 +8,15 @@ from common.ops.describe import SOFTENING
 from common.ops.neighbor_table import CUBE
 
 RIDGE = 0.03  # across a surface nothing fixes the slope
+FLAT = 1e-7  # keeps rounding out, where the colors lie on a line
 
 
 def roughness(color: Tensor, place: Tensor, rows: Tensor, table: Tensor) -> Tensor:
-    """Return three mean squares, (P, 3), of the color differences between the voxels in (P,) rows and their neighbors.
+    """Return (P, 5): how the colors of the voxels in (P,) rows differ from their neighbors'.
 
-    The first is of them all, weighed by nearness. The second is of what is left at the voxel itself by a linear fit
-    through the (V, 3) places, which are in voxels from each center. The third is, roughly, along the direction of
-    color that varies least. table has 27 columns and V rows.
+    First is the differences' mean square, weighed by nearness. Second is, roughly, that along the direction of color
+    that varies least. The rest is the color left at the voxel itself by a linear fit through the (V, 3) places, which
+    are in voxels from each center. table has 27 columns and V rows.
     """
     return implementation("roughness", color.device)(color.detach(), place, rows, table)
 
@@ -32,5 +33,6 @@ def reference(color: Tensor, place: Tensor, rows: Tensor, table: Tensor) -> Tens
     left = torch.linalg.solve_ex(normal, (weight * terms).mT @ change).result[:, 3]
     spread = change.mT @ change / present.sum(1, keepdim=True).clamp(min=1)
     cofactors = torch.linalg.cross(spread.roll(2, 1), spread.roll(1, 1))
-    least = (cofactors * spread)[:, 0].sum(1) / cofactors.diagonal(dim1=1, dim2=2).sum(1).clamp(min=1e-18)
-    return torch.stack([(weight * change.square()).sum(1).mean(1), left.square().mean(1), least], 1).float()
+    minors, trace = (matrix.diagonal(dim1=1, dim2=2).sum(1) for matrix in (cofactors, spread))
+    least = (cofactors * spread)[:, 0].sum(1) / (minors + FLAT * trace.square() + 1e-30)
+    return torch.column_stack([(weight * change.square()).sum(1).mean(1), least, left]).float()

@@ -13,7 +13,7 @@ _ENOUGH = 200  # of them in a group, for its mean to tell anything
 _STEP = 1 / 255
 _BUSY = 6 * _STEP**2  # mean square differences: below it, rounding to 8 bits rules
 _NOISY = (0.9 * _STEP) ** 2
-_BLOCKY = 0.3
+_BLOCKY, _CURVED = 0.3, 0.35
 _CROWDED = 5  # dense points a voxel: with fewer, one of them is too like their mean to tell
 _ROUGH, _EVENLY = 0.24, 0.92
 _FACES = (14, 16, 22), (12, 10, 4)  # the neighbor table's columns, up and down each axis
@@ -28,13 +28,17 @@ def kind_of_colors(batch: Batch) -> Kind:
     rows = torch.arange(0, len(grid.coords), len(grid.coords) // _PROBES | 1, device=grid.coords.device)
     table, centroids = grid.neighbors(27), voxel_mean(grid.members.offset, grid.members, by_voxel=True)
     near, starts = table.index_select(0, rows), grid.members.starts
-    energy, left, least = roughness(guide.color, centroids, rows, table).cpu().numpy().T
+    measured = roughness(guide.color, centroids, rows, table).cpu().numpy()
+    energy, least, left = measured[:, 0], measured[:, 1], measured[:, 2:]
     usable = (((near >= 0).sum(1) > 7) & (guide.count[rows] > 0)).cpu().numpy()
     if usable.sum() < _ENOUGH:
         return Kind.MEAN
     # Real colors nearby lie close to a plane in RGB, at least in the calmer parts. Noise fills all three directions.
     if np.quantile(least[usable], 0.25) > _NOISY:
-        return Kind.LOSSY
+        beside = roughness(guide.color, centroids, near[:, _FACES].amax((1, 2)).clamp(min=0).long(), table)
+        calm = usable & (energy <= np.quantile(energy[usable], 0.25))
+        if _likeness(left[calm], beside.cpu().numpy()[calm, 2:]) < _CURVED:
+            return Kind.LOSSY
     busy, faces = usable & (energy > _BUSY), near[:, _FACES].long()
     steps = (guide.color[faces, 1] - guide.color[rows, 1, None, None]).abs().where(faces >= 0, torch.nan).cpu().numpy()
     if (
@@ -43,7 +47,13 @@ def kind_of_colors(batch: Batch) -> Kind:
     ):
         return Kind.LOSSY
     counts = (starts[rows + 1] - starts[rows]).cpu().numpy()
-    return Kind.SAMPLE if _picked(left[busy] / (energy[busy] + _STEP**2), counts[busy]) else Kind.MEAN
+    misfit = np.square(left[busy]).mean(1) / (energy[busy] + _STEP**2)
+    return Kind.SAMPLE if _picked(misfit, counts[busy]) else Kind.MEAN
+
+
+def _likeness(one: np.ndarray, other: np.ndarray) -> float:
+    """Return the mean cosine between neighbors' misfits. Smooth curves of color bend both alike, and noise does not."""
+    return float(np.mean((one * other).sum(1) / (np.linalg.norm([one, other], axis=2).prod(0) + 1e-20)))
 
 
 def _blockiness(steps: np.ndarray, odd: np.ndarray) -> float:

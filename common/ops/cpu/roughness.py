@@ -8,7 +8,7 @@ from common.ops.cpu.jit import Array, Kernel, floats, share, threads
 from common.ops.cpu.memory import empty
 from common.ops.describe import SOFTENING
 from common.ops.neighbor_table import CUBE
-from common.ops.roughness import RIDGE
+from common.ops.roughness import FLAT, RIDGE
 
 _STEPS = np.array(CUBE, np.float32)
 
@@ -45,11 +45,12 @@ def _measure(color: Array, place: Array, rows: Array, table: Array, steps: Array
             minors = rr * gg - rg * rg + gg * bb - gb * gb + bb * rr - br * br
             determinant = rr * (gg * bb - gb * gb) + rg * (gb * br - rg * bb) + br * (rg * gb - gg * br)
             out[probe, 0] = energy / (3 * mass)
-            out[probe, 1] = (sums[3, 4] ** 2 + sums[3, 5] ** 2 + sums[3, 6] ** 2) / (3 * max(sums[3, 3], 1e-9) ** 2)
-            out[probe, 2] = determinant / max(minors, 1e-18 * count**2, 1e-30) / max(count, 1)
+            out[probe, 1] = determinant / (minors + FLAT * (rr + gg + bb) ** 2 + 1e-30) / max(count, 1)
+            for channel in range(3):
+                out[probe, 2 + channel] = sums[3, 4 + channel] / max(sums[3, 3], 1e-9)
 
 
 def roughness(color: Tensor, place: Tensor, rows: Tensor, table: Tensor) -> Tensor:
-    out = empty(len(rows), 3)
+    out = empty(len(rows), 5)
     _measure(floats(color), floats(place), rows.contiguous(), table, _STEPS, out, threads())
     return out
