@@ -5,9 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-import yaml
-from harness import patches, race
-from jsonargparse import ArgumentParser
+from harness import patches, preset_module, race
 from pytorch3d import ops
 from torch import Tensor
 
@@ -15,7 +13,6 @@ from common.batch import Batch
 from common.ops.backends import use_backend
 from point2color_lightning.geometry import SCALE, Level, patch_points
 from point2color_lightning.module import Point2ColorModule
-from pointcolor.presets import presets
 
 
 def gather(values: Tensor, table: Tensor) -> Tensor:
@@ -89,10 +86,7 @@ def main() -> None:
     print("| Config | Patches | The usual way, ms | Ours, ms | Speed |")
     print("|---" * 5 + "|")
     for name, count in (("point2color_narrow", 4), ("paper/point2color", 1)):
-        parser = ArgumentParser()
-        parser.add_subclass_arguments(Point2ColorModule, "model")
-        settings = parser.parse_object({"model": yaml.safe_load(presets()[name].read_text())["model"]})
-        module, batch, steps = parser.instantiate(settings).model, patches(count, 4096), []
+        module, batch, steps = preset_module(name), patches(count, 4096), []
         for one in (usual(module), module):
             optimizers = [torch.optim.Adam(part.parameters(), 2e-4) for part in (one.critics, one.network)]
             steps.append(partial(step, one, optimizers, batch))

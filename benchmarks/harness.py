@@ -4,12 +4,15 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
+import yaml
 
 from common.batch import Batch, collate, make_batch
 from common.tasks import downsample, grid_origin
+from pointcolor.presets import presets
 
 
 def scan(points: int) -> tuple[np.ndarray, np.ndarray]:
@@ -26,6 +29,12 @@ def task(xyz: np.ndarray, rgb: np.ndarray, ratio: int) -> tuple[np.ndarray, np.n
     return guide.xyz.numpy().copy(), guide.rgb.numpy().copy(), xyz
 
 
+def guided(xyz: np.ndarray, rgb: np.ndarray, ratio: int, device: str = "cpu") -> Batch:
+    places, colors = torch.from_numpy(xyz).to(device), torch.from_numpy(rgb).to(device)
+    origin = grid_origin(places, ratio)
+    return make_batch(places, downsample(places, colors, origin, ratio), origin, ratio, rgb=colors)
+
+
 def race(*calls: Callable[[], object], rounds: int = 7) -> list[float]:
     """Return each call's median warm time in seconds. They take turns, so a busy moment costs them all."""
     times: list[list[float]] = [[] for _ in calls]
@@ -33,6 +42,8 @@ def race(*calls: Callable[[], object], rounds: int = 7) -> list[float]:
         for call, own in zip(calls, times, strict=True):
             start = time.perf_counter()
             call()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
             own.append(time.perf_counter() - start)
     return [statistics.median(own[1:]) for own in times]
 
@@ -49,3 +60,26 @@ def patches(count: int, points: int) -> Batch:
     """Return a batch of 30 m patches with random colors."""
     clouds = (torch.from_numpy(lidar(points, 30, seed)) for seed in range(count))
     return collate([make_batch(xyz, None, (0, 0, 0), 2, 0.5, rgb=torch.rand(points, 3)) for xyz in clouds])
+
+
+def preset_module(name: str) -> Any:
+    """Return the LightningModule that a preset describes."""
+    from jsonargparse import ArgumentParser
+
+    from common.training.module import ColorModule  # it imports Lightning
+
+    parser = ArgumentParser()
+    parser.add_subclass_arguments(ColorModule, "model")
+    settings = parser.parse_object({"model": yaml.safe_load(presets()[name].read_text())["model"]})
+    return parser.instantiate(settings).model
+
+
+def table(*heads: str) -> None:
+    """Begin a Markdown table."""
+    print()
+    row(*heads)
+    print("|---" * len(heads) + "|")
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

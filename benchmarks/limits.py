@@ -50,9 +50,10 @@ def tensors(value: Any) -> dict[int, int]:
     return {at: size for part in value for at, size in tensors(part).items()} if isinstance(value, tuple | list) else {}
 
 
-def flops(x: Tensor, table: Tensor | None, weight: Tensor, *_: Any) -> int:
+def flops(x: Tensor, voxels: Any, weight: Tensor, *_: Any) -> int:
     """Count a convolution's work on the neighbors that exist."""
-    return 2 * (len(x) if table is None else int((table >= 0).sum())) * x[0].numel() * weight.shape[2]
+    pairs = int((voxels.neighbors(len(weight)) >= 0).sum()) if voxels else len(x)
+    return 2 * pairs * x[0].numel() * weight.shape[2]
 
 
 def profile(call: Callable[[], object]) -> dict[str, np.ndarray]:
@@ -62,12 +63,16 @@ def profile(call: Callable[[], object]) -> dict[str, np.ndarray]:
 
     def watched(name: str, *where: str) -> Callable[..., Any]:
         def run(*arguments: Any) -> Any:
+            if name == "conv" and arguments[1]:  # it reads the table alone
+                seen = (arguments[0], arguments[1].neighbors(len(arguments[2])), *arguments[2:])
+            else:
+                seen = arguments
             start = time.perf_counter()
             result = load_operation(name, *where)(*arguments)
             seconds = time.perf_counter() - start
             label = name if name != "conv" else "conv, linear" if arguments[1] is None else "conv, spatial"
             work = flops(*arguments) if counting and name == "conv" else 0
-            runs[-1][label] += seconds, sum(tensors((arguments, result)).values()) if counting else 0, work
+            runs[-1][label] += seconds, sum(tensors((seen, result)).values()) if counting else 0, work
             return result
 
         return run

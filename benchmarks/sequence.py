@@ -56,9 +56,8 @@ def main() -> None:
     middle, worst = np.percentile([1e3 * frame.seconds for frame in frames], [50, 99])
     print("| Ratio | Frames a second | Latency, ms: median | 99th percentile | Peak GB: after a tenth | at the end |")
     print("|---" * 6 + "|")
-    print(
-        f"| {options.ratio} | {rate:.1f} | {middle:.0f} | {worst:.0f} | {peaks[len(peaks) // 10]:.2f} | {peaks[-1]:.2f} |"
-    )
+    early, late = peaks[len(peaks) // 10], peaks[-1]
+    print(f"| {options.ratio} | {rate:.1f} | {middle:.0f} | {worst:.0f} | {early:.2f} | {late:.2f} |")
 
 
 if __name__ == "__main__":

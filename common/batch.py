@@ -9,6 +9,7 @@ from torch import Tensor
 
 from common.grid import Grid, Guide, PooledGuide, pool
 from common.lidar import ATTRIBUTES
+from common.ops.packed import beside
 from common.ops.recenter import recenter
 from common.ops.take_rows import take_rows
 from common.ops.take_voxels import take_voxels
@@ -64,10 +65,10 @@ def make_batch(
     """
     coords, members = voxels or voxelize([xyz] if guide is None else [xyz, guide.xyz], origin, voxel_size)
     spacing = spacing or voxel_size * math.sqrt(int(members[0].counts.count_nonzero()) / len(xyz))
-    corner, device = xyz.new_tensor(origin), xyz.device
+    corner, device = beside(xyz, origin), xyz.device
     bounds = torch.stack([torch.stack(column.aminmax()) for column in coords.T])
     center = corner + (bounds.double().mean(1) + 0.5) * voxel_size
-    rows = torch.tensor([0, len(coords)], device=device)
+    rows = beside(coords, [0, len(coords)])
     columns = [(attributes or {}).get(key) for key in ATTRIBUTES]
     present = [column is not None for column in columns]
     stacked = None
@@ -75,18 +76,18 @@ def make_batch(
         stacked = torch.empty(len(columns), len(xyz), device=device).T  # each column lies together
         for index, column in enumerate(columns):
             stacked[:, index] = 0 if column is None else column
-    grid = Grid(corner[None], xyz.new_tensor([voxel_size]), coords, rows, members[0], {})
+    grid = Grid(corner[None], beside(xyz, [voxel_size]), coords, rows, members[0], {})
     return Batch(
         xyz=recenter(xyz, tuple(center.tolist())),
-        samples=torch.tensor([0, len(xyz)], device=device),
+        samples=beside(coords, [0, len(xyz)]),
         rgb=rgb,
         attributes=stacked,
-        present=torch.tensor([present], device=device),
+        present=beside(xyz, [present], torch.bool),
         scored=torch.ones(len(xyz), dtype=torch.bool, device=device) if scored is None else scored,
         grid=grid,
         guide=None if guide is None else pool(guide, members[1], grid),
         ids=(name,),
-        spacing=xyz.new_tensor([spacing]),
+        spacing=beside(xyz, [spacing]),
     )
 
 
@@ -159,7 +160,7 @@ def select_points(batch: Batch, slots: Tensor) -> Batch:
 def _part(batch: Batch, voxels: Tensor, points: Tensor, members: Members) -> Batch:
     grid = batch.grid._replace(
         coords=take_rows(batch.grid.coords, voxels),
-        samples=batch.samples.new_tensor([0, len(voxels)]),
+        samples=beside(batch.samples, [0, len(voxels)]),
         members=members,
         plans={},
     )
@@ -169,4 +170,4 @@ def _part(batch: Batch, voxels: Tensor, points: Tensor, members: Members) -> Bat
         if (values := getattr(batch, name)) is not None
     }
     guide = batch.guide and PooledGuide(*(take_rows(values, voxels) for values in batch.guide))
-    return batch._replace(samples=batch.samples.new_tensor([0, len(points)]), grid=grid, guide=guide, **per_point)
+    return batch._replace(samples=beside(batch.samples, [0, len(points)]), grid=grid, guide=guide, **per_point)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from common.ops.neighbor_table import CUBE, STENCILS, neighbor_table
+from common.ops.neighbor_table import Voxels
 from common.ops.spread import spread
 from common.ops.voxel_mean import voxel_mean
 from common.ops.voxelize import Members
@@ -44,14 +44,12 @@ class Grid(NamedTuple):
     members: Members  # the dense points
     plans: dict[Any, Any]  # what back ends derive from the coordinates, built on first use
 
+    @property
+    def voxels(self) -> Voxels:
+        return Voxels(self.coords, self.samples, self.plans)
+
     def neighbors(self, stencil: int = 27) -> Tensor:
-        """Return the neighbor table for a stencil of 7, 19 or 27 offsets."""
-        if stencil not in self.plans and 27 in self.plans:
-            columns = self.coords.new_tensor([CUBE.index(step) for step in STENCILS[stencil]])
-            self.plans[stencil] = self.plans[27].gather(1, columns.expand(len(self.coords), -1))
-        elif stencil not in self.plans:
-            self.plans[stencil] = neighbor_table(self.coords, self.samples, stencil)
-        return self.plans[stencil]
+        return self.voxels.neighbors(stencil)
 
 
 class PooledGuide(NamedTuple):

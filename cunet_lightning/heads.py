@@ -7,6 +7,7 @@ from common.batch import Batch
 from common.ops import voxel_mean
 from common.ops.conv import conv
 from common.ops.describe import COLUMNS, Description
+from common.ops.packed import owners
 from common.ops.point_mlp import point_mlp
 from common.ops.ridge_field import ridge_field
 from cunet_lightning.layers import Conv, Gate
@@ -18,7 +19,7 @@ def paper_offsets(batch: Batch) -> Tensor:
     ratio = batch.ratio
     stretch = torch.where(ratio > 1, 2 * ratio / (ratio - 1), 0).float()[:, None]
     if len(stretch) > 1:
-        stretch = stretch.repeat_interleave(batch.samples.diff(), 0)
+        stretch = stretch[owners(batch.samples, len(batch.xyz))]
     return (batch.grid.members.offset * stretch).clamp_(-1, 1)
 
 

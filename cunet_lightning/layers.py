@@ -26,8 +26,7 @@ class Conv(nn.Module):
     def forward(
         self, x: Tensor, grid: Grid, gate: Tensor | None = None, skip: Tensor | None = None, relu: bool = False
     ) -> Tensor:
-        table = grid.neighbors(len(self.kernel)) if len(self.kernel) > 1 else None
-        return conv(x, table, self.kernel, self.bias, bound=self.bound, gate=gate, skip=skip, relu=relu)
+        return conv(x, grid.voxels, self.kernel, self.bias, bound=self.bound, gate=gate, skip=skip, relu=relu)
 
 
 class Gate(Conv):

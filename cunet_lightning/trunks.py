@@ -38,11 +38,13 @@ def _lean_block(x: Tensor, first: Any, second: Any, grid: Grid, skip: Tensor | N
     The paper's weight decay kills most of them.
     """
     (kernel, bias), (next_kernel, next_bias) = first.folded(), second.folded()
-    live = next_kernel.abs().amax((0, 2)) > 0
-    live[0] = True  # a layer needs a channel
-    table = grid.neighbors(len(kernel))
-    inner = conv(x, table, kernel[..., live], bias[live], relu=True)
-    return conv(inner, table, next_kernel[:, live], next_bias, skip=skip, relu=True)
+    if x.device.type == "cpu":  # a GPU would lose more by waiting for their number
+        live = next_kernel.abs().amax((0, 2)) > 0
+        live[0] = True  # a layer needs a channel
+        kernel, bias, next_kernel = kernel[..., live], bias[live], next_kernel[:, live]
+    return conv(
+        conv(x, grid.voxels, kernel, bias, relu=True), grid.voxels, next_kernel, next_bias, skip=skip, relu=True
+    )
 
 
 class LightTrunk(nn.Module):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
+from common.ops.packed import beside
 from common.ops.retouch import TERMS
 from point2color_lightning.maps import Guides, box_sum
 
@@ -31,10 +32,10 @@ def edge_terms(colors: Tensor, guides: Guides) -> Tensor:
     products = torch.stack([local(weighted * guide) for guide in values]) / total
     covariance = (products - means[:count, None] * means).permute(2, 3, 0, 1)
     within = torch.diag_embed((local(guides.variances) / total).permute(1, 2, 0) + _RIDGE)
-    slopes = torch.linalg.solve(covariance[..., :count] + within, covariance[..., count:]).permute(2, 3, 0, 1)
-    slopes = interpolate(slopes.contiguous(), scale_factor=_BLOCK, mode="bilinear")
+    slopes = torch.linalg.solve_ex(covariance[..., :count] + within, covariance[..., count:]).result
+    slopes = interpolate(slopes.permute(2, 3, 0, 1).contiguous(), scale_factor=_BLOCK, mode="bilinear")
     around = box_sum(box_sum(torch.cat([weighted[:count], weight]), 2), 1)
-    shares = values.new_tensor([0, 1 - _OWN_INTENSITY, *[1] * (count - 2)])[:, None, None]
+    shares = beside(values, [0, 1 - _OWN_INTENSITY, *[1] * (count - 2)])[:, None, None]
     offsets = values * shares - around[:-1] / around[-1].clamp(min=1e-6)
     density = interpolate((local(guides.count[None]) / total)[None], scale_factor=_BLOCK, mode="bilinear")[0]
     light = (density / _DENSE - 1).clamp_(0, 1).mul_(_RELIEF)

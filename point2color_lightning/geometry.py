@@ -14,6 +14,7 @@ from common.ops.ball_query import ball_query
 from common.ops.farthest_points import farthest_points
 from common.ops.mix import SparseMap
 from common.ops.nearest_points import nearest_points
+from common.ops.packed import beside, owners
 from common.ops.splat import Renderer, splat
 from common.patches import SURVEY_SPACING
 from common.render import SIDES
@@ -84,7 +85,7 @@ class Points(NamedTuple):
     @property
     def owner(self) -> Tensor:
         """(N,): each point's patch."""
-        return torch.repeat_interleave(self.samples.diff())
+        return owners(self.samples, len(self.xyz))
 
 
 class Grouping(NamedTuple):
@@ -151,7 +152,7 @@ def _grouping(batch: Batch, *shapes: tuple[float, float, int]) -> Grouping:
     center, slot = (table >= 0).nonzero().T
     columns = torch.cat([table[center, slot], center.int() + count])
     rows = torch.arange(len(center), dtype=torch.int32, device=center.device).repeat(2)
-    signs = points.xyz.new_tensor([1, -1]).repeat_interleave(len(center))
+    signs = beside(points.xyz, [1, -1])[:, None].expand(-1, len(center)).flatten()
     starts = torch.searchsorted(center.contiguous(), torch.arange(len(table) + 1, device=center.device))
     return Grouping(points, centers, SparseMap(rows, columns, signs, (len(center), count + len(table))), starts)
 
@@ -164,7 +165,7 @@ def _views(batch: Batch, sides: int) -> Points:
         return points
     parts = xyz.split(samples.diff().tolist())
     centered = torch.cat([part - (part.amin(0) + part.amax(0)) / 2 for part in parts])
-    turned = [centered[:, axes] * xyz.new_tensor(signs) for axes, signs in SIDES[:sides]]
+    turned = [centered[:, axes] * beside(xyz, signs) for axes, signs in SIDES[:sides]]
     return Points(
         torch.cat(turned), torch.cat([samples[:1], *(samples[1:] + side * len(xyz) for side in range(sides))])
     )

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, cross_entropy
 
+from common.ops.packed import beside
 from point2color_lightning.maps import MAPS
 
 JUDGED, TAUGHT = 1, 2  # by the judge, or by learning other colors under the blend
@@ -35,7 +36,7 @@ class Looks(nn.Module):
         """Return the look whose folder each sample's file lies in, or -1."""
         folders = (name.split("/")[:-1] for name in ids)
         found = [next((at for at, look in enumerate(self.names) if look in own), -1) for own in folders]
-        return torch.tensor(found, device=self.blend.device)
+        return beside(self.blend, found, torch.int64)
 
     def resemblance(self, maps: Tensor) -> Tensor:
         """Return (B, K) logits."""
@@ -50,9 +51,9 @@ class Looks(nn.Module):
         blends = self.blend.expand(len(ids), -1)
         if self.training:
             labels = self.labels(ids)
-            blends = torch.cat([torch.eye(len(self.names)).to(blends), self.blend[None]])[labels]
+            blends = torch.cat([torch.eye(len(self.names), device=blends.device), self.blend[None]])[labels]
             self.fixed.masked_fill_((labels < 0).any(), TAUGHT)
-        tints = torch.eye(4, 3).to(blends) + torch.tensordot(blends, self.changes, 1)
+        tints = torch.eye(4, 3, device=blends.device) + torch.tensordot(blends, self.changes, 1)
         return tints, blends @ (self.shifts * 2).tanh() * _MAX_SHIFT
 
     def tamed(self, colors: Tensor) -> Tensor:

@@ -6,15 +6,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from common.ops.packed import owners, sample_sums
 from point2color_lightning.critics import Scores
 
 Objective = Literal["wasserstein", "least_squares"]
-
-
-def sample_sums(values: Tensor, bounds: Tensor) -> Tensor:
-    """Return (B,): the sum of everything in rows bounds[b]:bounds[b + 1]."""
-    rows = values.float().reshape(len(values), -1).sum(1)
-    return rows.new_zeros(len(bounds) - 1).index_add(0, torch.repeat_interleave(bounds.diff()), rows)
 
 
 def _judged(scores: Scores, real: bool, objective: Objective) -> Tensor:
@@ -40,7 +35,7 @@ def gradient_penalty(critic: Callable[[Tensor], Scores], real: Tensor, fake: Ten
 
     The norm is over all of a sample's points or pixels, and D is the mean of its scores.
     """
-    shares = torch.rand(len(bounds) - 1, device=real.device).repeat_interleave(bounds.diff())
+    shares = torch.rand(len(bounds) - 1, device=real.device)[owners(bounds, len(real))]
     blend = fake.float().lerp(real.float(), shares.view(-1, *[1] * (real.ndim - 1))).detach().requires_grad_()
     (gradient,) = torch.autograd.grad(_judged(critic(blend), False, "wasserstein").sum(), blend, create_graph=True)
     return ((sample_sums(gradient.square(), bounds) + 1e-12).sqrt() - 1).square().mean()
@@ -48,7 +43,4 @@ def gradient_penalty(critic: Callable[[Tensor], Scores], real: Tensor, fake: Ten
 
 def point_l1(fake: Tensor, real: Tensor, scored: Tensor) -> Tensor:
     """Return the mean absolute error of the scored points."""
-    if not scored.all():
-        rows = scored.nonzero()[:, 0]
-        fake, real = fake.index_select(0, rows), real.index_select(0, rows)
-    return (fake - real).abs().sum() / max(fake.numel(), 1)
+    return ((fake - real).abs().sum(1) * scored).sum() / (3 * scored.count_nonzero()).clamp(min=1)

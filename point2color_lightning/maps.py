@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
+from common.ops.packed import beside
 from common.ops.rasterize import Raster
 
 MAPS, TRAITS = 26, 6  # channels of a cell, and of a point
@@ -86,7 +87,7 @@ def traits(z: Tensor, values: Values, levels: Levels) -> Tensor:
 
 def own_guides(traits: Tensor) -> Tensor:
     """Return (2, N): the first two guides of single points."""
-    return traits.T[1:3].clamp(max=traits.new_tensor([[_STANDING], [torch.inf]]))
+    return traits.T[1:3].clamp(max=beside(traits, [[_STANDING], [torch.inf]]))
 
 
 def usual_heights(raster: Raster) -> tuple[Tensor, Tensor]:

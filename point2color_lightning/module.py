@@ -44,7 +44,7 @@ class Point2ColorModule(ColorModule):
         betas: Adam's.
         weight_decay: The generator's.
         schedule: Constant; or a warm-up, a plateau and a linear fall to zero.
-        backend: Which implementation of the operations runs. `pytorch3d` renders with PyTorch3D.
+        backend: Which implementation of the operations runs.
     """
 
     def __init__(

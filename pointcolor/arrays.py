@@ -7,8 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from common.cloud import MAX_POINTS, stored_colors, unit_colors
+from common.cloud import MAX_POINTS, unit_colors
 from common.errors import InputError, one_line
+
+_TOPS = {torch.uint8: 255, torch.uint16: 65535}
+_GUIDE = "the guide's colors"
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -44,13 +47,22 @@ def colors(rgb: Any, kept: Tensor | None, count: int, device: torch.device) -> T
     """Return the colors of the `count` positions that `positions` kept, as float32 in [0, 1]."""
     if rgb is None:
         raise InputError("the guide has no colors; pass the colored cloud first")
-    if isinstance(rgb, Tensor):
-        rgb = (rgb.float() if rgb.is_floating_point() else rgb).numpy(force=True)
-    rgb, rows = np.asarray(rgb), count if kept is None else len(kept)
+    rgb, rows = rgb.detach() if isinstance(rgb, Tensor) else np.asarray(rgb), count if kept is None else len(kept)
     if rgb.shape[:1] != (rows,):
-        raise InputError(f"the guide has {rows:,} points but colors of shape {rgb.shape}; give one for each point")
-    unit = unit_colors(rgb if kept is None else rgb[kept.cpu().numpy()], "the guide's colors")
-    return _shared(np.ascontiguousarray(unit)).to(device)
+        raise InputError(
+            f"the guide has {rows:,} points but colors of shape {tuple(rgb.shape)}; give one for each point"
+        )
+    if isinstance(rgb, Tensor) and rgb.device.type == "cpu":
+        rgb = (rgb.float() if rgb.is_floating_point() else rgb).numpy()
+    if isinstance(rgb, Tensor):  # it stays on its device, and only its range is checked on the host
+        unit = rgb.to(device).float() / _TOPS.get(rgb.dtype, 1)
+        unit = unit if kept is None else unit[kept]
+        ends = torch.stack(unit.aminmax(dim=0)).cpu()
+        unit_colors((ends if rgb.is_floating_point() else ends.to(rgb.dtype)).numpy(), _GUIDE)
+        return unit.clamp_(0, 1)
+    return _shared(np.ascontiguousarray(unit_colors(rgb if kept is None else rgb[kept.cpu().numpy()], _GUIDE))).to(
+        device
+    )
 
 
 def like(rgb: Tensor, kept: Tensor | None, given_rgb: Any, given_xyz: Any) -> Any:
@@ -59,8 +71,8 @@ def like(rgb: Tensor, kept: Tensor | None, given_rgb: Any, given_xyz: Any) -> An
     A point with no position is black.
     """
     if kept is not None:
-        rgb = rgb.new_zeros(len(kept), 3).index_put_((kept,), rgb)
-    depth = str(getattr(given_rgb, "dtype", "")).removeprefix("torch.")
-    if depth in ("uint8", "uint16"):
-        rgb = torch.from_numpy(stored_colors(rgb.cpu().numpy(), depth))
+        rgb = rgb.new_zeros(len(kept), 3).masked_scatter_(kept[:, None], rgb)
+    depth = getattr(torch, str(getattr(given_rgb, "dtype", "")).removeprefix("torch."), None)
+    if depth in _TOPS:
+        rgb = rgb.mul_(_TOPS[depth]).round_().to(depth)
     return rgb.to(given_xyz.device) if isinstance(given_xyz, Tensor) else rgb.cpu().numpy()

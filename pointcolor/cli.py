@@ -37,7 +37,7 @@ def _positive(text: str) -> float:
 
 def _add_running(add: Callable[..., object], preview: str, jobs: str = "CPU threads (default: one a core)") -> None:
     add("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
-    add("--backend", default="auto", metavar="B", help="auto, numba or reference")
+    add("--backend", default="auto", metavar="B", help="auto, reference, triton, or an optional package's name")
     add("--preview", type=Path, metavar="PNG", help=preview)
     add("--jobs", type=_positive, metavar="N", help=jobs)
 

@@ -39,7 +39,7 @@ class Colorizer:
         like: Colored clouds, files or folders from the same region, whose look it learns first.
         weights: `default`, or weights or a checkpoint from `fit` or `save`.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        backend: `auto`, `numba` or `reference`.
+        backend: `auto`, `reference`, `triton`, or an optional package's name.
     """
 
     def __init__(

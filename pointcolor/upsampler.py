@@ -31,7 +31,7 @@ class Upsampler:
         weights: `default`, `best`, weights or a checkpoint from `fit`, or a .pth that CU-Net's authors published.
             The first two leave any guide but exact voxel means to `rough`.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        backend: `auto`, `numba` or `reference`.
+        backend: `auto`, `reference`, `triton`, or an optional package's name.
     """
 
     def __init__(

@@ -3,12 +3,15 @@ from pathlib import Path
 
 import pytest
 import torch
+from engines import running
 
-from common.ops.backends import use_backend
 from pointcolor.cli import main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 REMARKS = "Seed set", "GPU available", "TPU available", "Note: ", "Trained ", "Scored "
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +31,7 @@ def seeded():
 
 @pytest.fixture(params=["reference", "numba"])
 def backend(request):
-    with use_backend(request.param):
+    with running(request.param):
         yield request.param
 
 

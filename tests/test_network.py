@@ -18,9 +18,10 @@ from cunet_lightning.settings import Settings
 from pointcolor.presets import presets
 
 PAPER = dataclasses.asdict(Settings(width=16, depth=2))
-OURS = {"context": 0} | yaml.safe_load(presets()["default"].read_text())["model"]["init_args"]["network"]
+OURS = CUNet(**yaml.safe_load(presets()["default"].read_text())["model"]["init_args"]["network"]).settings
 ONE_SWITCH = [
     OURS | {"context": 1},
+    OURS | {"chroma": True},
     *(OURS | {name: value} for name, value in PAPER.items() if OURS[name] != value),
     *(PAPER | {name: value} for name, value in OURS.items() if PAPER[name] != value),
     OURS | {"block": "gated", "stencil": 19},

@@ -111,7 +111,7 @@ def test_recenter_keeps_millimeters_at_a_utm_northing(backend):
 
 def test_every_entry_in_the_table_loads():
     for (operation, _, name), target in backends.TABLE.items():
-        if name in backends.OPTIONAL and not find_spec(name):
+        if name != "reference" and not find_spec(name.replace("-", "_")):
             continue
         with backends.use_backend(name):
             assert backends.implementation(operation, torch.device("cpu")).__module__ == target.split(":")[0]

@@ -5,13 +5,14 @@ import sys
 
 import pytest
 import torch
+from engines import each_back_end, on_gpu
 from shapes import ball_batch
 
 from common.data.guides import GuideMix
 from common.ops.backends import use_backend
 from common.ops.conv import conv
 from common.ops.describe import NOISE_FLOOR, describe
-from common.ops.neighbor_table import neighbor_table
+from common.ops.neighbor_table import Voxels, neighbor_table
 from common.ops.pin import pin
 from common.ops.point_mlp import point_mlp
 from common.ops.ridge_field import ridge_field
@@ -19,76 +20,93 @@ from common.ops.roughness import roughness
 from common.ops.spread import spread
 
 
-def assert_back_ends_agree(function, *inputs):
-    """Compare results with and without autograd, and gradients under a random upstream gradient."""
+def assert_agrees(backend, function, *inputs):
+    """Compare with the reference, with and without autograd, and in gradients under a random upstream gradient."""
     found, upstream = [], None
-    for name in ("reference", "numba"):
+    for name in ("reference", backend):
         with use_backend(name):
-            leaves = [values.clone().requires_grad_() for values in inputs]
-            out = function(*leaves)
-            upstream = torch.randn_like(out) if upstream is None else upstream
             with torch.no_grad():
-                found.append((function(*inputs), out, *torch.autograd.grad(out, leaves, upstream)))
+                found.append([function(*inputs)])
+            if backend != "torchsparse" or on_gpu(backend):  # it has no backward pass on the CPU
+                leaves = [values.clone().requires_grad_() for values in inputs]
+                out = function(*leaves)
+                upstream = torch.randn_like(out) if upstream is None else upstream
+                found[-1] += out, *torch.autograd.grad(out, leaves, upstream)
     for expected, actual in zip(*found, strict=True):
         torch.testing.assert_close(actual, expected, rtol=1e-4, atol=2e-5 * float(expected.detach().abs().max()))
 
 
+def batch_for(backend, **options):
+    """Return a smaller ball for Triton's interpreter, which is slow."""
+    return ball_batch(4 if backend == "triton" and not on_gpu(backend) else 12, **options)
+
+
+@each_back_end("conv")
 def test_conv_is_a_dense_convolution_read_at_the_occupied_voxels(backend):
-    coords = (torch.rand(9, 9, 9) < 0.4).nonzero()
+    coords = (torch.rand(9, 9, 9) < 0.25).nonzero()
     x, weight, bias = torch.randn(len(coords), 5), torch.randn(27, 5, 6), torch.randn(6)
     volume = torch.zeros(9, 9, 9, 5).index_put_(tuple(coords.T), x)
     kernel = weight.view(3, 3, 3, 5, 6).permute(4, 3, 2, 1, 0)  # the offset along x runs fastest
     dense = torch.nn.functional.conv3d(volume.permute(3, 0, 1, 2), kernel, bias, padding=1)
-    table = neighbor_table(coords, torch.tensor([0, len(coords)]))
-    torch.testing.assert_close(conv(x, table, weight, bias), dense[:, *coords.T].T, atol=1e-4, rtol=1e-4)
+    voxels = Voxels(coords - 4, torch.tensor([0, len(coords)]), {})
+    torch.testing.assert_close(conv(x, voxels, weight, bias), dense[:, *coords.T].T, atol=1e-4, rtol=1e-4)
 
 
+@each_back_end("conv", but=["reference", "numba"])
+@pytest.mark.parametrize(
+    "case", [((), 1, 32, 48), ((3,), 1, 3, 5), ((3,), 7, 16, 16), ((), 19, 3, 5), ((), 27, 40, 20)]
+)
+def test_optional_conv_back_ends_agree(backend, case):
+    test_conv_back_ends_agree(backend, *case)
+
+
+@pytest.mark.parametrize("backend", ["numba"], indirect=True)
 @pytest.mark.parametrize("signals", [(), (3,)])
 @pytest.mark.parametrize("stencil", [1, 7, 19, 27])
 @pytest.mark.parametrize(("inputs", "outputs"), [(3, 5), (16, 16), (32, 48), (64, 64)])
-def test_conv_back_ends_agree(signals, stencil, inputs, outputs):
-    grid = ball_batch(ratio=2).grid
-    table, voxels = grid.neighbors(stencil) if stencil > 1 else None, len(grid.coords)
-    x, weight = torch.randn(voxels, *signals, inputs), torch.randn(stencil, inputs, outputs) / math.sqrt(inputs)
-    bias, skip = torch.randn(outputs), torch.randn(voxels, *signals, outputs)
-    assert_back_ends_agree(lambda *given: conv(given[0], table, given[1]), x, weight)
-    assert_back_ends_agree(lambda x, w, b, s: conv(x, table, w, b, skip=s, relu=True), x, weight, bias, skip)
-    for gate in (torch.randn(voxels, 1), torch.randn(voxels, outputs)):
-        assert_back_ends_agree(
-            lambda x, w, b, s, g: conv(x, table, w, b, bound=1.5, gate=g, skip=s, relu=True),
-            x,
-            weight,
-            bias,
-            skip,
-            gate,
-        )
+def test_conv_back_ends_agree(backend, signals, stencil, inputs, outputs):
+    voxels = batch_for(backend, ratio=2).grid.voxels
+    count = len(voxels.coords)
+    x, weight = torch.randn(count, *signals, inputs), torch.randn(stencil, inputs, outputs) / math.sqrt(inputs)
+    bias, skip = torch.randn(outputs), torch.randn(count, *signals, outputs)
+    assert_agrees(backend, lambda x, w: conv(x, voxels, w), x, weight)
+    assert_agrees(backend, lambda x, w, b, s: conv(x, voxels, w, b, skip=s, relu=True), x, weight, bias, skip)
+
+    def fused(x, weight, bias, skip, gate):
+        return conv(x, voxels, weight, bias, bound=1.5, gate=gate, skip=skip, relu=True)
+
+    for gate in (torch.randn(count, 1), torch.randn(count, outputs)):
+        assert_agrees(backend, fused, x, weight, bias, skip, gate)
 
 
-@pytest.mark.parametrize("voxels", [1, 2, 13, 193])
-def test_conv_on_fewer_voxels_than_a_block_or_a_tile(voxels):
-    table = neighbor_table(ball_batch(ratio=2).grid.coords[:voxels], torch.tensor([0, voxels]), 7)
-    assert_back_ends_agree(lambda x, w: conv(x, table, w), torch.randn(voxels, 16), torch.randn(7, 16, 32))
+@each_back_end("conv", but=["reference"])
+@pytest.mark.parametrize("count", [1, 2, 13, 193])
+def test_conv_on_fewer_voxels_than_a_block_or_a_tile(backend, count):
+    voxels = Voxels(ball_batch(ratio=2).grid.coords[:count], torch.tensor([0, count]), {})
+    assert_agrees(backend, lambda x, w: conv(x, voxels, w), torch.randn(count, 16), torch.randn(7, 16, 80))
 
 
+@each_back_end("ridge_field", but=["reference"])
 @pytest.mark.parametrize("ridges", [5, 16, 32])
-def test_ridge_field_back_ends_agree_and_keep_means(ridges):
-    batch = ball_batch(mix=GuideMix(0, subset=1))
+def test_ridge_field_back_ends_agree_and_keep_means(backend, ridges):
+    batch = batch_for(backend, mix=GuideMix(0, subset=1))
     members, voxels = batch.grid.members, len(batch.grid.coords)
     planes, basis, base = torch.randn(voxels, 4, ridges), torch.randn(voxels, 3, ridges), torch.rand(voxels, 3)
     centered = torch.arange(voxels) % 2 == 0
-    assert_back_ends_agree(lambda *given: ridge_field(*given, members, base, centered), planes, basis)
+    assert_agrees(backend, lambda *given: ridge_field(*given, members, base, centered), planes, basis)
     sums = torch.zeros(voxels, 3).index_add(0, members.parent, ridge_field(planes, basis, members, base, centered))
     kept = (sums - base * members.counts[:, None]).abs().amax(1) < 1e-3
     assert kept[centered].all()
     assert not kept[~centered].all()
 
 
+@each_back_end("point_mlp", but=["reference"])
 @pytest.mark.parametrize(("hidden", "inner"), [(32, 16), (16, 8), (6, 3)])
-def test_point_mlp_back_ends_agree(hidden, inner):
-    members = ball_batch().grid.members
+def test_point_mlp_back_ends_agree(backend, hidden, inner):
+    members = batch_for(backend).grid.members
     shapes = (len(members.counts), hidden), (3, hidden), (hidden, inner), (inner,), (inner, 3), (3,)
     base = torch.rand(len(members.counts), 3)
-    assert_back_ends_agree(lambda *p: point_mlp(*p[:2], p[2:4], p[4:], members, base), *map(torch.randn, shapes))
+    assert_agrees(backend, lambda *p: point_mlp(*p[:2], p[2:4], p[4:], members, base), *map(torch.randn, shapes))
 
 
 @pytest.mark.parametrize("kind", ["mean", "holed", "lossy", "subset"])
@@ -138,7 +156,7 @@ def test_describe_recovers_a_linear_ramp(backend):
 
 def test_kernels_for_a_cpu_without_wide_vectors_agree(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "POINTCOLOR_CACHE": str(tmp_path), "OMP_NUM_THREADS": "1"}
-    chosen = "(conv_back_ends and 32-48) or (describe_back_ends and mean) or (point_mlp and 32)"
+    chosen = "(numba and (conv_back_ends and 32-48 or point_mlp and 32)) or (describe_back_ends and mean)"
     run = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen], env=environment, capture_output=True
     )

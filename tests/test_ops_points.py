@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
+from engines import each_back_end
 
 from common.ops import sample_faces
 from common.ops.backends import use_backend
@@ -31,6 +32,7 @@ def pairs(xyz, others):
             yield row, begin, np.square(xyz[begin:end].numpy() - others[row].numpy()).sum(1)
 
 
+@each_back_end("farthest_points")
 def test_each_pick_is_the_first_of_the_farthest_points_left(backend, xyz):
     picks = farthest_points(xyz, SAMPLES, OTHERS)
     for row, begin, squared in pairs(xyz, xyz[picks]):
@@ -41,11 +43,18 @@ def test_each_pick_is_the_first_of_the_farthest_points_left(backend, xyz):
         distance[picks[row] - begin] = -1
 
 
+@each_back_end("farthest_points")
+def test_picking_every_point_takes_each_duplicate_once(backend):
+    xyz, bounds = torch.tensor([[0.0, 0, 0], [1, 0, 0], [0, 0, 0], [3, 0, 0], [1, 0, 0]]), torch.tensor([0, 5])
+    assert farthest_points(xyz, bounds, bounds).tolist() == [0, 3, 1, 2, 4]
+
+
 def test_more_picks_than_points_are_refused():
     with pytest.raises(ValueError, match="fewer points"):
         farthest_points(torch.rand(3, 3), torch.tensor([0, 3]), torch.tensor([0, 4]))
 
 
+@each_back_end("ball_query")
 @pytest.mark.parametrize(("radius", "k"), [(1, 4), (2, 20), (50, 33)])
 def test_a_ball_holds_the_first_points_inside_it(backend, xyz, radius, k):
     centers = xyz.flip(0)[:653]
@@ -111,15 +120,13 @@ def test_a_near_disc_veils_a_far_one_and_north_is_up(backend):
     torch.testing.assert_close(image, expected)
 
 
-@pytest.mark.parametrize("other", ["reference", "pytorch3d"])
+@each_back_end("splat", but=["numba"])
 @pytest.mark.parametrize(("pixels", "radius", "k"), [(64, 0.02, 10), (37, 0.21, 3), (128, 0.0625, 10)])
-def test_back_ends_give_the_same_images_and_color_gradients(other, pixels, radius, k):
-    if other == "pytorch3d":
-        pytest.importorskip("pytorch3d")
+def test_back_ends_give_the_same_images_and_color_gradients(backend, pixels, radius, k):
     view = torch.rand(1003, 3) * 2.2 - torch.tensor([1.1, 1.1, 0])
     view[:, 2] = view[:, 2].round(decimals=1)
     colors, upstream, results = torch.rand(1003, 3, requires_grad=True), torch.randn(5 * pixels**2, 3), []
-    for name in ("numba", other):
+    for name in ("numba", backend):
         with use_backend(name):
             image = splat(view, SAMPLES, pixels, radius, k)(colors)
         results.append((image, *torch.autograd.grad(image, colors, upstream)))

@@ -11,6 +11,7 @@ from surveys import town
 from common import weights
 from common.batch import ATTRIBUTES, collate, make_batch
 from common.ops.backends import use_backend
+from common.ops.packed import sample_sums
 from point2color_lightning import geometry, losses
 from point2color_lightning.critics import ImageCriticSettings, PointCriticSettings
 from point2color_lightning.generator import PointNet2
@@ -51,7 +52,7 @@ def test_the_penalty_takes_one_norm_over_each_whole_sample():
     slopes, bounds = torch.randn(10, 3), torch.tensor([0, 3, 10])
 
     def critic(x):
-        return losses.sample_sums(x * slopes, bounds), torch.arange(3)
+        return sample_sums(x * slopes, bounds), torch.arange(3)
 
     expected = np.mean([(slopes[:3].norm() - 1) ** 2, (slopes[3:].norm() - 1) ** 2])
     assert losses.gradient_penalty(critic, torch.rand(10, 3), torch.rand(10, 3), bounds) == pytest.approx(expected)

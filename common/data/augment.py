@@ -10,7 +10,7 @@ from common.batch import Batch
 from common.data.textures import PICTURES, picture
 from common.data.views import log_uniform
 from common.ops.conv import conv
-from common.ops.neighbor_table import CUBE, neighbor_table
+from common.ops.neighbor_table import CUBE, Voxels
 from common.spacing import is_voxelized
 
 _SPARSEST = 0.7  # points a square meter
@@ -143,11 +143,11 @@ def _repaint(xyz: Tensor, random: np.random.Generator) -> Tensor:
 
 def _blur(coords: Tensor, rgb: Tensor, sigma: float) -> Tensor:
     """Apply a Gaussian along the surface, in passes narrow enough for a 3x3x3 window."""
-    table = neighbor_table(coords, torch.tensor([0, len(coords)]))
+    voxels = Voxels(coords, torch.tensor([0, len(coords)]), {})
     passes = int(np.ceil((sigma / 0.75) ** 2))
     weights = torch.exp(-torch.tensor(CUBE).square().sum(1) * passes / (2 * sigma**2))[:, None, None] * torch.eye(4)
     values = torch.nn.functional.pad(rgb, (0, 1), value=1.0)
     for _ in range(passes):
-        values = conv(values, table, weights)
+        values = conv(values, voxels, weights)
         values = values / values[:, 3:]
     return values[:, :3]

@@ -37,7 +37,7 @@ class FolderDataModule(LightningDataModule):
     """Trains on crops, patches or whole clouds; validates and tests on whole clouds.
 
     Args:
-        root: A folder of PLY, LAS, LAZ, OBJ, GLB or glTF files at any depth, perhaps in train/, val/ and test/.
+        root: A folder of clouds or meshes at any depth, perhaps in train/, val/ and test/.
         ratio: Voxel size over point spacing; from a list, each sample draws one. 0 gives no guide.
         eval_ratio: The ratios to score at; if empty, or with no guide, those of `ratio`.
         batch_size: Samples in a training step, on all devices together.
@@ -226,6 +226,7 @@ class FolderDataModule(LightningDataModule):
         shuffle = not self.cropping.count or (self.cropping.fixed and self.cropping.reuse == 1)
         sampler = Stream(lambda: self._trained, dataset, world, rank, shuffle=shuffle, seed=seed)
         options: dict[str, Any] = {"num_workers": self.workers, "persistent_workers": self.workers > 0}
+        options["pin_memory"] = bool(self.trainer and self.trainer.strategy.root_device.type == "cuda")
         return DataLoader(dataset, self.share_of_batch(world), sampler=sampler, collate_fn=collate, **options)
 
     def _scored(self, split: str) -> DataLoader[Batch]:

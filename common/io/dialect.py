@@ -5,7 +5,7 @@ import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -170,7 +170,7 @@ def _decimal_comma(table: Table) -> bool:
 def columns_of(table: Table) -> list[np.ndarray]:
     """Return each column: as float64 if it is all numbers or blanks, and else as bytes."""
     dialect, lines = table.dialect, table.lines
-    separator = dialect.separator and dialect.separator.decode()
+    separator = dialect.separator.decode() if dialect.separator else None
     if not (dialect.comma and separator == ","):
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # the slow way names the cause
             plain = (line.translate(_SWAP) for line in lines) if dialect.comma else lines
@@ -191,7 +191,7 @@ def columns_of(table: Table) -> list[np.ndarray]:
 
 
 def _typed(cells: np.ndarray, dialect: Dialect) -> np.ndarray:
-    plain = np.where(cells == b"", b"nan", np.strings.translate(cells, _SWAP) if dialect.comma else cells)
+    plain = np.where(cells == b"", b"nan", np.strings.translate(cells, cast(str, _SWAP)) if dialect.comma else cells)
     for kind in (np.int64, np.float64):
         with suppress(ValueError, OverflowError):
             return plain.astype(kind)

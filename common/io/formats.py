@@ -162,7 +162,7 @@ def colorless(path: Path) -> InputError:
 
 def read_colored(path: Path, **sampling: int) -> Cloud:
     """Read the points that have a position, from a file that must have colors."""
-    cloud = read(path, colors=True, **sampling).finite()
+    cloud = read(path, colors=True, vertices=False, **sampling).finite()
     if len(cloud) == 0:
         raise InputError(f"{path}: no point has a finite position; export it again")
     if cloud.rgb is None:

@@ -159,7 +159,8 @@ def read_vertices(path: Path, colors: bool = True) -> Cloud:
         xyz, channels, faces = _obj_vertices(content)
     else:
         with warnings.catch_warnings(action="ignore"):
-            shapes = trimesh.load_scene(str(path), resolver=_Resolver(path), process=False, skip_materials=True).dump()
+            scene: Any = trimesh.load_scene(str(path), resolver=_Resolver(path), process=False, skip_materials=True)
+            shapes = scene.dump()
         starts = np.cumsum([0, *(len(shape.vertices) for shape in shapes)])
         xyz = np.concatenate([np.empty((0, 3)), *(shape.vertices for shape in shapes)])
         own = [shape.visual.vertex_colors for shape in shapes if getattr(shape.visual, "kind", None) == "vertex"]

@@ -40,9 +40,8 @@ def _read_mesh(path: Path, colors: bool, beside: Cloud | None) -> Cloud:
         return vertices
     if not mesh.painted(parts := mesh.read_parts(path)):
         return formats.read_colored(path)  # its points, if it has no faces
-    return Cloud(
-        *(values.numpy() for values in mesh.sample_surface(parts, mesh.PAPER_POINTS, np.random.default_rng(0)))
-    )
+    xyz, rgb = mesh.sample_surface(parts, mesh.PAPER_POINTS, np.random.default_rng(0))
+    return Cloud(xyz.numpy(), rgb.numpy())
 
 
 def by_name(folder: Path, files: Sequence[Path]) -> dict[str, Path]:
@@ -61,7 +60,7 @@ def frames(guides: dict[str, Path], dense: dict[str, Path]) -> list[tuple[Path, 
     if dense.keys() <= guides.keys():
         return [(guides[name], dense[name]) for name in names]
     if len(dense) == len(guides) == 1:
-        return [(*guides.values(), *dense.values())]
+        return list(zip(guides.values(), dense.values(), strict=True))
     numbers, numbered = _numbers(list(dense)), {number: name for name, number in _numbers(list(guides)).items()}
     partners = {name: name if name in guides else numbered.get(numbers.get(name) or (-1,)) for name in names}
     if lone := [name for name, partner in partners.items() if partner is None]:

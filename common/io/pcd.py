@@ -8,7 +8,7 @@ import re
 import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import lzf
 import numpy as np
@@ -146,7 +146,7 @@ def write(file: BinaryIO, cloud: Cloud, request: Request) -> None:
     if packed in fields:
         kinds[packed] = ("U", 4) if encoding == "ascii" else source.types.get(packed, ("F", 4))
     widths = [int(np.prod(values.shape[1:])) for values in fields.values()]
-    header = {
+    header: dict[str, list[Any]] = {
         "# .PCD v0.7": ["-", f"pointcolor: {request.note}" if request.note else "Point Cloud Data file format"],
         "VERSION": ["0.7"],
         "FIELDS": list(fields),

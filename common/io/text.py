@@ -148,7 +148,8 @@ def _recolor(file: BinaryIO, source: _Source, rgb: np.ndarray, request: Request)
     file.writelines(line + b"\n" for line in heading)
 
     def columns(rows: slice) -> Sequence[Sequence[bytes]]:
-        cells: list[Sequence[bytes]] = list(zip(*map(dialect.split, table.lines[rows]), strict=True))[:width]
+        cells: list[Sequence[bytes]] = [*zip(*map(dialect.split, table.lines[rows]), strict=True)]
+        del cells[width:]
         new = [_cells(channel[rows], dialect) for channel in channels]
         if not source.channels:
             return [*cells[:place], *new, *cells[place:]]

@@ -1,5 +1,6 @@
 """The table that maps an operation, a device and a back end to a function."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +12,7 @@ from typing import Any
 
 import torch
 
-from common.errors import InputError
+from common.errors import InputError, one_line
 
 OPERATIONS = (
     "ball_query",
@@ -44,28 +45,48 @@ ANY_DEVICE = "*"
 TABLE: dict[tuple[str, str, str], str] = {
     **{(name, ANY_DEVICE, "reference"): f"common.ops.{name}:reference" for name in OPERATIONS},
     **{(name, "cpu", "numba"): f"common.ops.cpu.{name}:{name}" for name in OPERATIONS},
-    ("splat", ANY_DEVICE, "pytorch3d"): "common.ops.with_pytorch3d:splat",
+    **{
+        (name, ANY_DEVICE, "triton"): f"common.ops.cuda.{name}:{name}"
+        for name in ("conv", "farthest_points", "point_mlp", "ridge_field")
+    },
+    **{
+        (name, ANY_DEVICE, package): f"common.ops.adapters.{package.replace('-', '_')}:{name}"
+        for package, names in {
+            "pytorch3d": ("ball_query", "farthest_points", "splat"),
+            "torch-points-kernels": ("ball_query", "farthest_points"),
+            "torchsparse": ("conv",),
+        }.items()
+        for name in names
+    },
 }
-FASTEST = {"cpu": "numba"}
-OPTIONAL = ("pytorch3d",)  # back ends that need a package of their name
+FASTEST = {"cpu": "numba"}  # Triton's kernels join once they have passed on a real GPU
 
 _chosen: ContextVar[str] = ContextVar("backend", default="auto")
 
 
 def check_backend(backend: str, device: str) -> None:
-    """Refuse a back end that is unknown, or that has nothing for this type of device."""
+    """Refuse a back end, or several joined by +, that is unknown, not installed, or not for this type of device."""
     usable = {"auto"} | {name for _, where, name in TABLE if where in (device, ANY_DEVICE)}
-    if backend not in usable:
-        raise InputError(f"there is no back end {backend!r} for {device}; choose from {', '.join(sorted(usable))}")
-    if backend in OPTIONAL and find_spec(backend) is None:
-        raise InputError(
-            f"the back end {backend!r} is not installed; build that package for your torch, or choose auto"
-        )
+    for name in backend.split("+"):
+        if name not in usable:
+            raise InputError(f"there is no back end {name!r} for {device}; choose from {', '.join(sorted(usable))}")
+        if name in ("auto", "reference", "numba"):
+            continue
+        if find_spec(name.replace("-", "_")) is None:
+            raise InputError(f"the back end {name!r} is not installed; install it for your torch, or choose auto")
+        if name == "triton" and device != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+            raise InputError("the back end 'triton' needs a CUDA device; choose auto, or set TRITON_INTERPRET=1")
+        try:
+            _load(next(operation for operation, _, own in TABLE if own == name), device, name)
+        except Exception as error:  # each fails in its own way, if it was built for another torch or needs a GPU
+            raise InputError(
+                f"the back end {name!r} does not load ({one_line(error, 120)}); build it for this torch and device"
+            ) from None
 
 
 @contextmanager
 def use_backend(backend: str) -> Iterator[None]:
-    """Run the operations inside the block on one back end; those that it lacks run on the fastest."""
+    """Run the operations inside the block on the first back end named that has each, or else on the fastest."""
     token = _chosen.set(backend)
     try:
         yield
@@ -80,7 +101,7 @@ def implementation(operation: str, device: torch.device) -> Callable[..., Any]:
 
 @cache
 def _load(operation: str, device: str, backend: str) -> Callable[..., Any]:
-    choices = product((backend, FASTEST.get(device, "reference"), "reference"), (device, ANY_DEVICE))
+    choices = product((*backend.split("+"), FASTEST.get(device, "reference"), "reference"), (device, ANY_DEVICE))
     module, name = next(filter(None, (TABLE.get((operation, where, name)) for name, where in choices))).split(":")
     with torch.inference_mode(False):  # a module's constant tensors serve training too
         return getattr(import_module(module), name)

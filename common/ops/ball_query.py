@@ -1,12 +1,10 @@
 """The points within a radius of each center."""
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor
 
 from common.ops.backends import implementation
-from common.ops.farthest_points import squared_distances
+from common.ops.packed import blocks, squared_distances
 
 
 def ball_query(xyz: Tensor, samples: Tensor, centers: Tensor, center_samples: Tensor, radius: float, k: int) -> Tensor:
@@ -18,9 +16,9 @@ def ball_query(xyz: Tensor, samples: Tensor, centers: Tensor, center_samples: Te
 
 def reference(xyz: Tensor, samples: Tensor, centers: Tensor, center_samples: Tensor, radius: float, k: int) -> Tensor:
     table = torch.full((len(centers), k), -1, dtype=torch.int32, device=xyz.device)
-    for (begin, end), (first, last) in zip(pairwise(samples.tolist()), pairwise(center_samples.tolist()), strict=True):
-        inside = squared_distances(centers[first:last], xyz[begin:end]) < radius**2
-        rank = inside.cumsum(1, dtype=torch.int32) - 1
-        center, point = (inside & (rank < k)).nonzero().T
-        table[first + center, rank[center, point]] = (begin + point).int()
+    ranks = torch.arange(1, k + 1, dtype=torch.int32, device=xyz.device)
+    for own, part in blocks(samples, center_samples):
+        counts = (squared_distances(centers[part], xyz[own]) < radius**2).cumsum(1, dtype=torch.int32)
+        rows = own.start + torch.searchsorted(counts, ranks.repeat(len(counts), 1))
+        table[part] = rows.where(rows < own.stop, -1)
     return table

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from common.ops.backends import implementation
+from common.ops.packed import beside
 
 
 def bilinear(raster: Tensor, place: Tensor) -> Tensor:
@@ -16,9 +17,9 @@ def bilinear(raster: Tensor, place: Tensor) -> Tensor:
 
 def reference(raster: Tensor, place: Tensor) -> Tensor:
     height, width, channels = raster.shape
-    last, centered = place.new_tensor([width - 1, height - 1]), place[:, :2] - 0.5
+    last, centered = beside(place, [width - 1, height - 1]), place[:, :2] - 0.5
     out = raster.new_zeros(len(place), channels)
-    for step in place.new_tensor([[0, 0], [0, 1], [1, 0], [1, 1]]):
+    for step in beside(place, [[0, 0], [0, 1], [1, 0], [1, 1]]):
         corner = centered.floor() + step
         column, row = torch.minimum(corner.clamp(min=0), last).int().T
         weight = (1 - (centered - corner).abs()).prod(1, keepdim=True)

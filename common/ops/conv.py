@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from common.ops.backends import implementation
+from common.ops.neighbor_table import Voxels
 
 
 def conv(
     x: Tensor,
-    table: Tensor | None,
+    voxels: Voxels | None,
     weight: Tensor,
     bias: Tensor | None = None,
     *,
@@ -21,17 +22,18 @@ def conv(
 ) -> Tensor:
     """Return sums * gate[v] + skip[v], then ReLU if asked.
 
-    sums is the bias plus the sum over k of x[table[v, k]] @ weight[k], clamped to +-bound.
+    sums is the bias plus the sum over k of x[voxels.neighbors(K)[v, k]] @ weight[k], clamped to +-bound.
     x is (V, C_in), or (V, 3, C_in) to run three signals through the same weights (K, C_in, C_out) and gate.
-    gate is (V, C_out) or (V, 1); skip has the result's shape. table is (V, K), from `neighbor_table`,
-    or None for a per-voxel linear layer with K = 1. Only the reference differentiates twice.
+    gate is (V, C_out) or (V, 1); skip has the result's shape. With K = 1 it is a linear layer, and needs no voxels.
+    Only the reference differentiates twice.
     """
-    return implementation("conv", x.device)(x, table, weight, bias, bound, gate, skip, relu)
+    voxels = voxels if len(weight) > 1 else None
+    return implementation("conv", x.device)(x, voxels, weight, bias, bound, gate, skip, relu)
 
 
 def reference(
     x: Tensor,
-    table: Tensor | None,
+    voxels: Voxels | None,
     weight: Tensor,
     bias: Tensor | None,
     bound: float,
@@ -40,13 +42,19 @@ def reference(
     relu: bool,
 ) -> Tensor:
     """Gather, multiply and scatter, one offset at a time."""
-    center = len(weight) // 2
-    out = x @ weight[center]
-    for k, column in enumerate(() if table is None else table.T):
-        if k != center:
-            rows = torch.nonzero(column >= 0)[:, 0]
-            out.index_add_(0, rows, x.index_select(0, column[rows]) @ weight[k])
+    out = x @ weight[len(weight) // 2]
+    for k, sources, targets in voxels.plan(_pairs, len(weight)) if voxels else ():
+        out.index_add_(0, targets, x.index_select(0, sources) @ weight[k])
     return finish(out if bias is None else out + bias, bound, gate, skip, relu)
+
+
+def _pairs(voxels: Voxels, stencil: int) -> list[tuple[int, Tensor, Tensor]]:
+    """Return each offset but the center, with the rows that it reads and the rows that it adds to."""
+    table = voxels.neighbors(stencil).T
+    counts = (table >= 0).sum(1).tolist()
+    offsets, targets = torch.nonzero_static(table >= 0, size=sum(counts)).T.contiguous()
+    pairs = zip(range(stencil), table[offsets, targets].split(counts), targets.split(counts), strict=True)
+    return [pair for pair in pairs if pair[0] != stencil // 2]
 
 
 def finish(out: Tensor, bound: float, gate: Tensor | None, skip: Tensor | None, relu: bool) -> Tensor:

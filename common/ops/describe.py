@@ -9,6 +9,7 @@ from common.grid import Kind, PooledGuide
 from common.ops import voxel_mean
 from common.ops.backends import implementation
 from common.ops.neighbor_table import CUBE
+from common.ops.packed import beside
 from common.ops.voxelize import Members
 
 COLUMNS = 32
@@ -52,10 +53,10 @@ def reference(members: Members, guide: PooledGuide, table: Tensor) -> Descriptio
     present = (table >= 0)[..., None]
     present[:, 13] = False
     change = (color[table] - color[:, None]) * present
-    step = anchor[table] - anchor[:, None] + anchor.new_tensor(CUBE)
+    step = anchor[table] - anchor[:, None] + beside(anchor, CUBE)
     weight = present / (step.square().sum(2, keepdim=True) + SOFTENING).square()
     normal = (weight * step).mT @ step + RIDGE * torch.eye(3, device=color.device)
-    slope = torch.linalg.solve(normal, (weight * step).mT @ change)
+    slope = torch.linalg.solve_ex(normal, (weight * step).mT @ change).result
     weight = weight / weight.sum(1, keepdim=True).clamp(min=1e-6)
     contrast = (weight * change.square()).sum(1).mean(1, keepdim=True).sqrt() + NOISE_FLOOR
     mean = (weight * change).sum(1, keepdim=True)
@@ -63,5 +64,5 @@ def reference(members: Members, guide: PooledGuide, table: Tensor) -> Descriptio
 
     shape = [torch.where(counts > 0, counts.rsqrt(), 0), centroid, covariance, anchor - centroid]
     kinds = [kind != Kind.MEAN, (kind == Kind.SAMPLE).float() - (kind == Kind.NONE).float()]
-    traits = torch.cat([*shape, contrast.log() - USUAL_LOG_CONTRAST, *kinds], 1) * color.new_tensor(TRAIT_SCALES)
+    traits = torch.cat([*shape, contrast.log() - USUAL_LOG_CONTRAST, *kinds], 1) * beside(color, TRAIT_SCALES)
     return Description(differences.mT.contiguous(), traits, contrast)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from common.ops.backends import implementation
+from common.ops.packed import owners
 
 
 def max_linear(x: Tensor, weight: Tensor, starts: Tensor) -> Tensor:
@@ -18,7 +19,7 @@ def max_linear(x: Tensor, weight: Tensor, starts: Tensor) -> Tensor:
 def reference(x: Tensor, weight: Tensor, starts: Tensor) -> Tensor:
     products = x @ weight
     with torch.no_grad():
-        group = torch.repeat_interleave(starts.diff())[:, None].expand_as(products)
+        group = owners(starts, len(x))[:, None].expand_as(products)
         shape = len(starts) - 1, weight.shape[1]
         top = products.new_full(shape, -torch.inf).scatter_reduce_(0, group, products, "amax")
         rows = torch.arange(len(x), device=x.device)[:, None].where(products == top[group[:, 0]], len(x) - 1)

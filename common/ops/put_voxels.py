@@ -15,5 +15,4 @@ def put_voxels(out: Tensor, colors: Tensor, points: Tensor, members: Members, ke
 
 
 def reference(out: Tensor, colors: Tensor, points: Tensor, members: Members, kept: Tensor) -> None:
-    chosen = kept[members.parent]
-    out[points[chosen]] = colors[chosen]
+    out[points] = colors.where(kept[members.parent, None], out[points])

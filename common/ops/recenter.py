@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from common.ops.backends import implementation
+from common.ops.packed import beside
 from common.ops.voxelize import Triple
 
 
@@ -12,4 +13,4 @@ def recenter(xyz: Tensor, center: Triple) -> Tensor:
 
 
 def reference(xyz: Tensor, center: Triple) -> Tensor:
-    return (xyz - xyz.new_tensor(center)).float()
+    return (xyz - beside(xyz, center)).float()

@@ -6,6 +6,7 @@ from torch import Tensor
 from common.ops.backends import implementation
 from common.ops.describe import SOFTENING
 from common.ops.neighbor_table import CUBE
+from common.ops.packed import beside
 
 RIDGE = 0.03  # across a surface nothing fixes the slope
 FLAT = 1e-7  # keeps rounding out, where the colors lie on a line
@@ -25,11 +26,11 @@ def reference(color: Tensor, place: Tensor, rows: Tensor, table: Tensor) -> Tens
     near = table[rows]
     present = ((near >= 0) & (near != rows[:, None]))[..., None]
     change = ((color[near] - color[rows, None]) * present).double()
-    step = (place[near] - place[rows, None]).double() + place.new_tensor(CUBE)
+    step = (place[near] - place[rows, None]).double() + beside(place, CUBE)
     weight = present / (step.square().sum(2, keepdim=True) + SOFTENING).square()
     weight = weight / weight.sum(1, keepdim=True).clamp(min=1e-9)
     terms = torch.nn.functional.pad(step, (0, 1), value=1.0)
-    normal = (weight * terms).mT @ terms + step.new_tensor([RIDGE, RIDGE, RIDGE, 1e-9]).diag()
+    normal = (weight * terms).mT @ terms + beside(step, [RIDGE, RIDGE, RIDGE, 1e-9]).diag()
     left = torch.linalg.solve_ex(normal, (weight * terms).mT @ change).result[:, 3]
     spread = change.mT @ change / present.sum(1, keepdim=True).clamp(min=1)
     cofactors = torch.linalg.cross(spread.roll(2, 1), spread.roll(1, 1))

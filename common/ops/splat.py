@@ -8,6 +8,7 @@ from torch import Tensor
 
 from common.ops.backends import implementation
 from common.ops.mix import SparseMap
+from common.ops.packed import beside, owners
 
 Renderer = Callable[[Tensor], Tensor]
 
@@ -25,15 +26,16 @@ def reference(view: Tensor, samples: Tensor, pixels: int, radius: float, k: int)
     reach = math.ceil(radius * pixels / 2)
     steps = torch.arange(-reach, reach + 1, device=view.device)
     points = view[:, 2].argsort(stable=True)
-    place = view[points, :2] * view.new_tensor([1, -1])
+    place = view[points, :2] * beside(view, [1, -1])
     cells = ((place + 1) * pixels / 2).floor().long()[:, None] + torch.cartesian_prod(steps, steps)
     squared = (place[:, None] - ((2 * cells + 1) / pixels - 1)).square().sum(2)
     hit = (squared < radius**2) & ((cells >= 0) & (cells < pixels)).all(2)
-    sample = torch.repeat_interleave(samples.diff())[points, None]
-    pixel, order = ((sample * pixels + cells[..., 1]) * pixels + cells[..., 0])[hit].sort(stable=True)
+    point, cell = hit.nonzero().T
+    (column, row), count = cells[point, cell].T, (len(samples) - 1) * pixels**2
+    pixel, order = ((owners(samples, len(view))[points[point]] * pixels + row) * pixels + column).sort(stable=True)
     rank = torch.arange(len(pixel), device=view.device) - torch.searchsorted(pixel, pixel)
-    order, pixel, rank = order[rank < k], pixel[rank < k], rank[rank < k]
-    opacity, count = 1 - squared[hit][order] / radius**2, (len(samples) - 1) * pixels**2
+    kept = (rank < k).nonzero()[:, 0]
+    point, cell, pixel, rank = point[order[kept]], cell[order[kept]], pixel[kept], rank[kept]
+    opacity = 1 - squared[point, cell] / radius**2
     clear = view.new_ones(count, k + 1).index_put_((pixel, rank + 1), 1 - opacity).cumprod(1)
-    columns = points[:, None].expand_as(hit)[hit][order]
-    return SparseMap(pixel.int(), columns.int(), opacity * clear[pixel, rank], (count, len(view)))
+    return SparseMap(pixel.int(), points[point].int(), opacity * clear[pixel, rank], (count, len(view)))

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from common.ops.backends import implementation
 from common.ops.neighbor_table import CUBE
+from common.ops.packed import beside
 
 SOFTENING = 0.2  # squared voxels
 
@@ -19,7 +20,7 @@ def spread(color: Tensor, known: Tensor, place: Tensor, table: Tensor) -> tuple[
 
 
 def reference(color: Tensor, known: Tensor, place: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
-    step = place[table] - place[:, None] + place.new_tensor(CUBE)
+    step = place[table] - place[:, None] + beside(place, CUBE)
     weight = ((table >= 0) & known[table]) / (step.square().sum(2) + SOFTENING).square()
     total = weight.sum(1, keepdim=True)
     blended = (weight[..., None] * color[table]).sum(1) / total.clamp(min=1e-9)

@@ -1,5 +1,6 @@
 """Find the voxels that clouds occupy, and each cloud's points by voxel."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from common.errors import InputError
 from common.ops.backends import implementation
+from common.ops.packed import beside
 
 Triple = tuple[float, float, float]
 MAX_COORDINATE = 2.0**52  # in voxels; past it, float64 cannot tell one voxel from the next
@@ -52,14 +54,22 @@ class OffGridError(InputError):
 
 
 def reference(clouds: Sequence[Tensor], origin: Triple, size: float) -> tuple[Tensor, list[Members]]:
-    scaled = (torch.cat(list(clouds)) - clouds[0].new_tensor(origin)) / size
-    if not (scaled.abs() < MAX_COORDINATE).all():
+    frame = beside(
+        clouds[0], [*origin, size]
+    )  # CUDA would multiply by a plain number's reciprocal, and round otherwise
+    scaled = (torch.cat(list(clouds)) - frame[:3]) / frame[3]
+    low, high = torch.stack(scaled.aminmax(dim=0)).tolist()
+    if not all(abs(value) < MAX_COORDINATE for value in low + high):
         raise OffGridError
     cells = scaled.floor().long()
-    keys, parents = torch.unique(torch.cat([cells >> 2, cells & 3], 1), dim=0, return_inverse=True)
+    digits = torch.cat([(cells >> 2) - beside(cells, [value // 4 for value in low]), cells & 3], 1)
+    bases = [int(end // 4 - start // 4) + 1 for start, end in zip(low, high, strict=True)] + [4, 4, 4]
+    if math.prod(bases) < 2**63:  # one number a voxel sorts many times faster than six
+        digits = (digits * beside(cells, [math.prod(bases[place + 1 :]) for place in range(6)])).sum(1)
+    keys, parents = torch.unique(digits, dim=0 if digits.ndim > 1 else None, return_inverse=True)
     lengths, members = [len(cloud) for cloud in clouds], []
     for parent, offset in zip(parents.split(lengths), (scaled - cells - 0.5).split(lengths), strict=True):
         voxels, order = parent.sort(stable=True)
         starts = torch.searchsorted(voxels, torch.arange(len(keys) + 1, device=keys.device))
         members.append(Members(parent.int(), order.int(), starts.int(), offset[order].float()))
-    return keys[:, :3] * 4 + keys[:, 3:], members
+    return cells.new_empty(len(keys), 3).index_put_((parents,), cells), members

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from common.batch import Batch
 from common.model import Model
+from common.ops.packed import sample_sums
 from common.optimizers import OptimizerName, make_optimizer
 from common.training.module import ColorModule
 
@@ -50,9 +51,8 @@ class RegressionModule(ColorModule):
         with self.seeded():
             difference = self(batch) - batch.rgb
         errors = (difference.abs() if self.loss == "l1" else difference.square()).mean(1) * batch.scored
-        lengths = batch.samples.diff().tolist() if self.loss == "log" else [len(errors)]
-        parts = zip(errors.split(lengths), batch.scored.split(lengths), strict=True)
-        means = torch.stack([own.sum() / scored.count_nonzero().clamp(min=1) for own, scored in parts])
+        bounds = batch.samples if self.loss == "log" else batch.samples[:: len(batch.ids)]
+        means = sample_sums(errors, bounds) / sample_sums(batch.scored, bounds).clamp(min=1)
         loss = ((means + _MSE_FLOOR).log() if self.loss == "log" else means).mean()
         self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.ids))
         return loss + sum(self.network.own_losses(batch).values())

@@ -109,7 +109,7 @@ def _period(columns: np.ndarray) -> float:
     reach = min(np.abs(columns).max() + 1, _REACH)
     length = 1 << int(2 * reach * _BINS * _PADDING).bit_length()
     counts = (np.bincount(((one[np.abs(one) < reach] + reach) * _BINS).astype(int), minlength=1) for one in columns)
-    power = sum(np.abs(np.fft.rfft(one, length)) ** 2 for one in counts)
+    power = np.sum([np.abs(np.fft.rfft(one, length)) ** 2 for one in counts], 0)
     first, last = (int(length / (_BINS * period)) for period in _SIZES[::-1])
     return length / (_BINS * (first + int(power[first:last].argmax())))
 

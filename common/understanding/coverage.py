@@ -14,7 +14,7 @@ _PROBES = 2000  # voxels whose distance is measured
 
 def uncovered(trial: Trial, batch: Batch, low: Tensor, dense: Tensor) -> float:
     """Return the share of the dense points that lie far from the guide. Refuse clouds that mostly miss each other."""
-    if int(torch.minimum(*trial.counts).count_nonzero()) == len(trial.coords):
+    if trial.both == len(trial.coords):
         return 0.0
     share = _far(batch, *trial.counts)
     if share >= 0.5 and _far(batch, *trial.counts[::-1]) >= 0.5:

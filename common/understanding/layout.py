@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from common.ops.packed import beside
 from common.ops.voxelize import Triple, voxelize
 
 OFF_GRID = "off the grid"  # the placement of a guide for which we choose a grid
@@ -26,17 +27,21 @@ class Trial:
 
     def __init__(self, layout: Layout, low: Tensor, dense: Tensor) -> None:
         moved = layout.scale != 1 or any(layout.shift)
-        self.layout, self.low = layout, low * layout.scale + low.new_tensor(layout.shift) if moved else low
+        self.layout, self.low = layout, low * layout.scale + beside(low, layout.shift) if moved else low
         self.coords, (self.members, self.samples) = voxelize([dense, self.low], layout.origin, layout.size)
         self.counts = self.members.counts, self.samples.counts
 
     @cached_property
+    def both(self) -> int:
+        """How many voxels hold both clouds."""
+        return int(torch.minimum(*self.counts).count_nonzero())
+
+    @cached_property
     def agreement(self) -> float:
         """The share of the voxels that hold both clouds, where they meet: either may cover only a part of the other."""
-        both = int(torch.minimum(*self.counts).count_nonzero())
-        if both == len(self.coords):
+        if self.both == len(self.coords):
             return 1.0
         held, bricks = torch.stack(self.counts, 1).bool(), self.coords >> 2
         brick = bricks.diff(dim=0, prepend=bricks[:1]).any(1).cumsum(0)  # `voxelize` sorts by brick
         shared = torch.zeros_like(held, dtype=torch.int32).index_add_(0, brick, held.int()).all(1)
-        return both / max(int(shared[brick].sum()), int(held.sum(0).min()))
+        return self.both / max(int(shared[brick].sum()), int(held.sum(0).min()))

@@ -84,7 +84,7 @@ def understand(
         batch = batch._replace(guide=batch.pooled._replace(kind=batch.pooled.kind.sign() * int(guide.kind)))
     agreement = earlier.agreement if earlier else trial.agreement if on_grid else 0.0
     far = uncovered(trial, batch, low, dense)
-    return Reading(guide, trial.layout, agreement, float(batch.spacing), far, trial.samples), batch
+    return Reading(guide, trial.layout, agreement, spacing or float(batch.spacing), far, trial.samples), batch
 
 
 def _best_trial(low: Tensor, dense: Tensor, size: float | None, origin: Triple | None, kind: str) -> Trial:

@@ -1,4 +1,4 @@
-# paper/point2color, rendered by PyTorch3D. That config gives the source of each value.
+# paper/point2color, on PyTorch3D. That config gives the source of each value.
 seed_everything: 0
 model:
   class_path: point2color_lightning.module.Point2ColorModule

@@ -18,6 +18,7 @@ from common.ops.cpu.matmul import OUTER_ROWS, ROWS, WIDE, add_outer_products, ad
 from common.ops.cpu.memory import empty
 from common.ops.cpu.simd import LANES, load, prefetch, splat, store, where_positive
 from common.ops.cpu.stencil import UNROLL, convolve_block
+from common.ops.neighbor_table import Voxels
 
 TILE = 192  # output voxels whose sums stay in the nearest caches while every offset adds to them
 # With this many offsets, a tile's voxels are sorted by which neighbors they have, and a block skips the others.
@@ -216,7 +217,7 @@ class _Conv(torch.autograd.Function):
 
 def conv(
     x: Tensor,
-    table: Tensor | None,
+    voxels: Voxels | None,
     weight: Tensor,
     bias: Tensor | None,
     bound: float,
@@ -226,10 +227,10 @@ def conv(
 ) -> Tensor:
     training, width = torch.is_grad_enabled(), weight.shape[2]
     if training and (gate is not None or bound < math.inf):  # their gradients need the sums, which are never stored
-        return finish(conv(x, table, weight, bias, math.inf, None, None, False), bound, gate, skip, relu)
+        return finish(conv(x, voxels, weight, bias, math.inf, None, None, False), bound, gate, skip, relu)
     operands = (
         floats(x if x.ndim == 3 else x.unsqueeze(1)),
-        _POINTWISE if table is None else table.contiguous(),
+        voxels.neighbors(len(weight)).contiguous() if voxels else _POINTWISE,
         padded(weight, LANES),
         padded(torch.zeros(width) if bias is None else bias, LANES),
     )

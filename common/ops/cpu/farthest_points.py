@@ -50,8 +50,8 @@ def _samples(xyz: Array, samples: Array, picks: Array, out: Array) -> None:
             _sample(xyz[samples[b] : samples[b + 1]], samples[b], out[picks[b] : picks[b + 1]])
 
 
-def farthest_points(xyz: Tensor, samples: Tensor, picks: Tensor) -> Tensor:
+def farthest_points(xyz: Tensor, samples: Tensor, picks: Tensor, count: int) -> Tensor:
     check_sizes(samples)
-    out = empty(int(picks[-1]), dtype=np.int64)
+    out = empty(count, dtype=np.int64)
     _samples(xyz.contiguous(), samples, picks, out)
     return out

@@ -15,7 +15,7 @@ def _pin(colors: Array, dense: tuple, rgb: Array, samples: tuple, out: Array) ->
     (order, starts, offset), (picked, firsts, places) = dense, samples
     for voxel in prange(len(starts) - 1):
         first, last = np.int64(firsts[voxel]), np.int64(firsts[voxel + 1])
-        stride = max(last - first - 1, 0) // MOST + 1
+        stride = max(int(last - first) - 1, 0) // MOST + 1
         for slot in range(np.uint64(starts[voxel]), np.uint64(starts[voxel + 1])):
             point, total, at = np.uint64(order[slot]), np.float32(1), first
             red, green, blue = colors[point, 0], colors[point, 1], colors[point, 2]

@@ -1,0 +1,1 @@
+"""Thin adapters to optional packages, each in a module of its name."""

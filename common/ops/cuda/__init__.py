@@ -1,0 +1,1 @@
+"""Triton kernels, for CUDA. Each module has the operation of its name."""

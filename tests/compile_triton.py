@@ -1,0 +1,40 @@
+"""Compile, for the GPU architecture named, each kernel that the networks launch. It needs no GPU, and runs nothing."""
+
+import math
+import sys
+from types import SimpleNamespace
+
+import torch
+import triton
+from shapes import ball_batch
+from triton.backends.compiler import GPUTarget
+
+from common.ops.backends import use_backend
+from common.ops.cuda import conv, farthest_points, point_mlp, ridge_field
+from cunet_lightning.network import CUNet
+from cunet_lightning.presets import load_upsampler
+
+
+def compiled(kernel, grid, *arguments, **options):
+    built = kernel.warmup(*arguments, grid=grid, **{"enable_fp_fusion": True} | options)
+    assert built.asm["cubin"] and f"sm_{sys.argv[1]}" in built.asm["ptx"]
+    print(kernel.__name__, built.metadata.shared)
+
+
+target = GPUTarget("cuda", int(sys.argv[1]), 32)
+triton.runtime.driver.set_active(
+    SimpleNamespace(get_current_target=lambda: target, get_current_device=int, get_current_stream=int)
+)
+conv.launch = farthest_points.launch = point_mlp.launch = ridge_field.launch = compiled
+batch = ball_batch()
+with use_backend("triton"):
+    CUNet(depth=1)(batch).sum().backward()
+    with torch.no_grad():
+        load_upsampler("default")(batch)
+planes = torch.zeros(len(batch.grid.coords), 4, 32, requires_grad=True)
+ridge_field.ridge_field(planes, planes[:, :3], batch.grid.members, batch.guide.color, batch.guide.kind).sum().backward()
+x, weight = (
+    torch.zeros(*shape, 64, dtype=torch.bfloat16, requires_grad=True) for shape in (planes.shape[:1], (27, 64))
+)
+conv.conv(x, batch.grid.voxels, weight, None, math.inf, None, None, False).sum().backward()
+farthest_points.farthest_points(torch.zeros(8192, 3), torch.tensor([0, 8192]), torch.tensor([0, 9]), 9)
