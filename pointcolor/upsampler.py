@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from common.batch import Batch, make_batch
 from common.errors import InputError
 from common.grid import Kind
 from common.model import Model
@@ -109,10 +111,18 @@ class Upsampler:
         rgb = arrays.colors(low_rgb, low_kept, len(low), self.device)
         with use_backend(self.backend), torch.no_grad():
             reading, batch = understand(low, rgb, dense, voxel_size and float(voxel_size), corner, guide, earlier)
-            kind = reading.guide.kind
-            colors = predict(
-                self._rough if self._shipped and kind != Kind.MEAN else self.model, batch, progress=progress
-            )
-            if self._learned and reading.placement == OFF_GRID:  # the network sees only the mean of a voxel's samples
-                colors = pin(colors, batch.grid.members, rgb, reading.samples)
+            model = self._rough if self._shipped and reading.guide.kind != Kind.MEAN else self.model
+            if self._learned and reading.placement == OFF_GRID:
+                colors = _from_samples(model, reading, batch, dense, progress or (lambda _: None))
+            else:
+                colors = predict(model, batch, progress=progress)
         return arrays.like(colors, kept, low_rgb, dense_xyz), reading
+
+
+def _from_samples(model: Model, reading: Reading, batch: Batch, dense: Tensor, progress: Progress) -> Tensor:
+    """The grid is only ours, so average over two, half a voxel apart. Neither's seams then show."""
+    x, y, z = (value + reading.size / 2 for value in reading.origin)
+    colors = predict(model, batch, progress=lambda share: progress(share / 2))
+    shifted = make_batch(dense, reading.guide, (x, y, z), reading.size, reading.spacing)
+    colors.lerp_(predict(model, shifted, progress=lambda share: progress((1 + share) / 2)), 0.5)
+    return pin(colors, batch.grid.members, reading.guide.rgb, reading.samples)  # the network saw only voxels' means
