@@ -5,19 +5,16 @@ The surveys are copies of one tile, laid side by side. With --photo, PDAL is tim
 
 import argparse
 import math
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import laspy
 import numpy as np
+from harness import COMMAND, process
 
-COMMAND = Path(sys.executable).with_name("pointcolor")
 COPY = "import laspy, sys; laspy.read(sys.argv[1]).write(sys.argv[2])"
 
 
@@ -38,21 +35,12 @@ def survey(tile: Path, points: int, path: Path, files: bool = False) -> Path:
     return path
 
 
-def measure(*command: object) -> tuple[float, float]:
-    """Return a process's seconds, and the peak memory of its largest process in GB."""
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"{command[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-
-
 def compare(label: str, peer: tuple, ours: tuple, output: Path, rounds: int) -> None:
     """Print a row of medians. The two take turns."""
     found = []
     for _ in range(rounds):
         shutil.rmtree(output, ignore_errors=True)  # or a folder job would have nothing left to do
-        found.append((*measure(*peer), *measure(COMMAND, "colorize", *ours, "-o", output)))
+        found.append((*process(*peer), *process(COMMAND, "colorize", *ours, "-o", output)))
     theirs, _, seconds, peak = map(median, zip(*found, strict=True))
     print(f"| {label} | {theirs:.1f} | {seconds:.1f} | {seconds / theirs:.2f}x | {peak:.2f} |", flush=True)
 
@@ -65,7 +53,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=".") as name:
         source, copy, output = (Path(name, f"{stem}.laz") for stem in ("in", "copy", "out"))
-        measure(COMMAND, "colorize", survey(options.tile, 1, source), "-o", output)  # compiles the kernels
+        process(COMMAND, "colorize", survey(options.tile, 1, source), "-o", output)  # compiles the kernels
         print("| Job | Peer, s | Ours, s | Share of the peer's time | Peak, GB |\n" + "|---" * 5 + "|")
         if options.photo and (pdal := shutil.which("pdal")):
             peer = pdal, "translate", source, copy, "colorization", f"--filters.colorization.raster={options.photo}"

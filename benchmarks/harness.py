@@ -2,8 +2,11 @@
 
 import math
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,15 @@ import yaml
 from common.batch import Batch, collate, make_batch
 from common.tasks import downsample, grid_origin
 from pointcolor.presets import presets
+
+COMMAND = Path(sys.executable).with_name("pointcolor")
+# A child starts with its parent's peak memory, so a small process starts it.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", status, time.perf_counter() - start, usage.ru_maxrss)
+"""
 
 
 def scan(points: int) -> tuple[np.ndarray, np.ndarray]:
@@ -46,6 +58,15 @@ def race(*calls: Callable[[], object], rounds: int = 7) -> list[float]:
                 torch.cuda.synchronize()
             own.append(time.perf_counter() - start)
     return [statistics.median(own[1:]) for own in times]
+
+
+def process(*command: object) -> tuple[float, float]:
+    """Return a command's seconds, and the peak memory of its largest process in GB, on Linux."""
+    run = subprocess.run([sys.executable, "-ISc", _LAUNCHER, *map(str, command)], capture_output=True, text=True)
+    status, seconds, peak = map(float, run.stdout.split()[-3:])
+    if status:
+        sys.exit(f"{command[0]} failed: {run.stderr}")
+    return seconds, peak * 1024 / 1e9
 
 
 def lidar(points: int, side: float, seed: int = 0) -> np.ndarray:

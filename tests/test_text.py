@@ -120,3 +120,13 @@ def test_scans_in_one_pts_file_are_joined(tmp_path):
 def test_labels_stay_text_in_a_spreadsheet(tmp_path):
     pointcolor.write(tmp_path / "a.csv", Cloud(np.ones((2, 3)), None, {"=A1": np.array(["=1+1", 'say "a,b"'])}))
     assert (tmp_path / "a.csv").read_text() == 'x,y,z,"\'=A1"\n1,1,1,"\'=1+1"\n1,1,1,"say ""a,b"""\n'
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#N/A", "#NAME?"])
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_spreadsheets_error_is_no_comment(tmp_path, error, row):
+    lines = ["1.5,2,3", "4.5,5,6", "7.5,8,9"]
+    lines[row] = f"{error},5,6"
+    (tmp_path / "a.csv").write_text("\n".join(["x,y,z", *lines]))
+    with pytest.raises(InputError, match=f"line {row + 2} is not a number"):
+        pointcolor.read(tmp_path / "a.csv")

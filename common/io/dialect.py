@@ -15,6 +15,7 @@ from common.io.columns import axes_in
 _PROBES = 200  # lines
 _PART = 1 << 16
 _COMMENTS = b"#", b"//", b"%"
+_COMMENT = re.compile(rb"\s*(?:#(?![A-Z/0]+[!?]|N/A)|//|%)")  # a spreadsheet's #DIV/0! is a damaged point
 _PADDING = b" \t,;|\x1a"
 _NUMBER = re.compile(rb"[-+]?(?:[\d.,]*\d[.,]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _GROUPED = re.compile(rb"-?[1-9]\d{0,2}[.,]\d{3}")
@@ -81,7 +82,7 @@ def parse(content: bytes) -> Table:
     if b"\0" in content[:4096]:
         raise InputError("it is UTF-16 or not text; save it as UTF-8")
     lines = [line for line in content.splitlines() if line.strip(_PADDING)]
-    early = [line for line in lines[:_PROBES] if not line.lstrip().startswith(_COMMENTS)]
+    early = [line for line in lines[:_PROBES] if not _COMMENT.match(line)]
     typical = next((line for line in reversed(early) if _separator(line) != b""), None)
     if typical is None:
         raise InputError(
@@ -91,7 +92,7 @@ def parse(content: bytes) -> Table:
     first = next(at for at, line in enumerate(lines) if line is typical or _is_point(line, typical, dialect))
     table = Table(content, dialect, lines[:first], None, [], lines[first:], 0)
     if any(mark[:1] in content[content.index(lines[first]) :] for mark in _COMMENTS):
-        table.lines = [line for line in table.lines if not line.lstrip().startswith(_COMMENTS)]
+        table.lines = [line for line in table.lines if not _COMMENT.match(line)]
     _check_counts(table)
     _find_header(table, dialect.cells(typical))
     table.dialect = dialect._replace(comma=_decimal_comma(table))
@@ -102,7 +103,7 @@ def _is_point(line: bytes, typical: bytes, dialect: Dialect) -> bool:
     """A damaged first point must not pass for a title."""
     cells, usual = dialect.cells(line), _numbers(dialect.cells(typical))
     numeric = _numbers(cells)
-    if line.lstrip().startswith(_COMMENTS):
+    if _COMMENT.match(line):
         return False
     return numeric == usual or (
         sum(numeric) >= 2 and 2 * sum(numeric) > sum(map(bool, cells)) and (numeric[0] or len(cells) == len(usual))
@@ -137,11 +138,7 @@ def _find_header(table: Table, typical: list[bytes]) -> None:
             return
     for line in table.heading[-2:]:
         names = names_in(line)
-        if (
-            axes_in(names)
-            and not line.lstrip().startswith(_COMMENTS)
-            and (table.dialect.separator or min(axes_in(names)) == 0)
-        ):
+        if axes_in(names) and not _COMMENT.match(line) and (table.dialect.separator or min(axes_in(names)) == 0):
             raise InputError(
                 f"{table.where(line)} names {len(names)} columns, but the points have {len(typical)}; "
                 "correct it, and with decimal commas separate the columns by semicolons"

@@ -1,6 +1,7 @@
 """Compile, cache and launch Numba kernels on tensors, without disturbing PyTorch."""
 
 import hashlib
+import logging
 import os
 import threading
 import types
@@ -14,6 +15,7 @@ import numba
 import numba.extending
 import numpy as np
 import torch
+from numba.core import event
 from torch import Tensor
 
 from common.cache import cache_root
@@ -24,6 +26,7 @@ intrinsic: Any = numba.extending.intrinsic  # its own annotations take the typin
 # Numba only notices a change to a kernel's own file, not to the helpers and intrinsics that it calls.
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OURS = "common.", "cunet_lightning."
 _launch = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
 _forked = False
 
@@ -35,6 +38,23 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+class _Notice(event.Listener):
+    """Says once why the program pauses. Numba tells it only of kernels that are not in the cache."""
+
+    said = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith(_OURS):
+            self.said = True
+            logging.getLogger("pointcolor").warning("Note: compiling kernels for this CPU, which later runs reuse.")
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def threads() -> int:
