@@ -6,6 +6,7 @@ is its whole process's. Give words to run only the rows that hold one, such as `
 
 import argparse
 import contextlib
+import ctypes
 import re
 import tempfile
 import time
@@ -16,6 +17,8 @@ from statistics import median
 
 import races
 from harness import process, row, table
+
+from common.ops.cpu import memory
 
 _SIZES = 20_000, 1_000_000
 _ENOUGH = 2.0  # seconds of turns
@@ -42,6 +45,10 @@ def _race(theirs: races.Work, ours: races.Work) -> tuple[float, float, float]:
     while sum(other + own for other, own, _ in turns[1:]) < _ENOUGH and len(turns) < 10:
         turns.append((_measured(theirs)[0], *_measured(ours)))
     other, own, peaks = zip(*turns[1:], strict=True)
+    if callable(ours):  # what earlier turns left for reuse would hide its needs
+        memory._idle.clear()
+        ctypes.CDLL(None).malloc_trim(0)
+        peaks = _measured(ours)[1:]
     return median(other), median(own), max(peaks)
 
 

@@ -1,9 +1,12 @@
 """A generated town as LiDAR and as an aerial photo."""
 
+from types import SimpleNamespace
+
 import laspy
 import numpy as np
 import pyproj
 import rasterio
+from lightning import Trainer
 
 from pointcolor import Cloud
 
@@ -57,3 +60,10 @@ def town_photo(path, west, south, side, **profile):
 def part(cloud, rows):
     attributes = {name: values[rows] for name, values in cloud.attributes.items()}
     return Cloud(cloud.xyz[rows], None if cloud.rgb is None else cloud.rgb[rows], attributes, cloud.crs)
+
+
+def cutting(datamodule, patching):
+    """Attach a datamodule to a trainer whose model asks for these patches."""
+    datamodule.trainer = Trainer(accelerator="cpu", logger=False)
+    datamodule.trainer.strategy.connect(SimpleNamespace(patching=patching))
+    return datamodule

@@ -1,13 +1,13 @@
 """CU-Net with no guide, and Point2color with one and on objects."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from shapes import ball, ball_batch, psnr, task, voxel_means
 from studies import rows
+from surveys import cutting
 
 import pointcolor
 from common import weights
@@ -65,7 +65,7 @@ def test_a_guided_patch_holds_the_whole_clouds_means(tmp_path):
     module = FolderDataModule(str(tmp_path), 8, cropping=Cropping(6), batch_size=1, cache=str(tmp_path / "cache"))
     module.prepare(["train"])
     patching = Patching(10, 12, 300, 0, cubes=True)
-    module.trainer = SimpleNamespace(lightning_module=SimpleNamespace(patching=patching), world_size=1, global_rank=0)
+    cutting(module, patching)
     cells, means, _ = voxel_means(xyz, rgb, 8)
     for batch in module.train_dataloader():
         assert len(batch.xyz) == 300 and (batch.xyz.amax(0) - batch.xyz.amin(0)).max() <= 24

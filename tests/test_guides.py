@@ -15,6 +15,7 @@ CENTERS, FIRST = CELLS * 4 + 1.5, np.unique(PARENT, return_index=True)[1]
 RANDOM = np.random.default_rng(0)
 SCAN = XYZ + RANDOM.uniform(-0.3, 0.3, XYZ.shape)
 SOME = RANDOM.permutation(len(XYZ))[: len(XYZ) // 16]
+MOST = np.random.default_rng(1).random(len(XYZ)) < 0.6
 
 
 def centroids(xyz, size, origin):
@@ -30,6 +31,7 @@ def fractional(size):
     return (cells + 0.5) * size, means, XYZ
 
 
+CENTROIDS = centroids(SCAN / 9, 0.5, 0)
 GUIDES = {
     "fractional": (fractional(2.5), "voxel means at voxel centers, voxel size 2.5"),
     "fractional again": (fractional(3.3), "voxel means at voxel centers, voxel size 3.3"),
@@ -39,9 +41,14 @@ GUIDES = {
     "centroids": (centroids(XYZ, 4, 0), "voxel means at their centroids, voxel size 4"),
     "as Open3D": (centroids(SCAN / 500, 0.007, SCAN.min(0) / 500 - 0.0035), "at their centroids, voxel size 0.007"),
     "odd centroids": (centroids(SCAN, 4.1371, [0.9, 2.2, 3.1]), "voxel means at their centroids, voxel size 4.13"),
-    "noise": ((CENTERS, (MEANS + RANDOM.normal(0, 0.02, MEANS.shape)).clip(0, 1), XYZ), "lossy voxel means"),
+    "noise": ((CENTERS, (MEANS + RANDOM.normal(0, 0.02, MEANS.shape)).clip(0, 1), XYZ), "voxel means"),
     "moved": ((CENTERS, MEANS, XYZ + RANDOM.normal(0, 0.5, XYZ.shape)), "lossy voxel means at voxel centers"),
     "one a voxel": ((XYZ[FIRST], RGB[FIRST], XYZ), "point samples"),
+    "random, in LAS's steps": (((SCAN[SOME] / 9).round(3), RGB[SOME], (SCAN / 9).round(3)), "samples off the grid"),
+    "random, in coarse steps": (((SCAN[SOME] / 9).round(1), RGB[SOME], (SCAN / 9).round(1)), "samples off the grid"),
+    "most, in LAS's steps": (((SCAN[MOST] / 9).round(3), RGB[MOST], (SCAN / 9).round(3)), "samples off the grid"),
+    "random, in float32": ((np.float32(SCAN[SOME] + 300), RGB[SOME], np.float32(SCAN + 300)), "samples off the grid"),
+    "centroids, in LAS's steps": ((CENTROIDS[0].round(3), CENTROIDS[1], CENTROIDS[2].round(3)), "at their centroids"),
     "random": ((SCAN[SOME], RGB[SOME], SCAN), "point samples"),
 }
 
@@ -60,6 +67,13 @@ def test_a_guide_is_understood_and_beats_nearest_and_inverse_distance(upsampler,
     weight = 1 / (distance**2 + 1e-12)
     blended = (weight[..., None] * colors[index]).sum(1) / weight.sum(1, keepdims=True)
     assert psnr(found, RGB) > max(psnr(colors[index[:, 0]], RGB), psnr(blended, RGB)) + 1
+
+
+@pytest.mark.parametrize("frequency", [0.03, 0.06])
+def test_noise_is_told_from_curves_of_color(upsampler, frequency):
+    low, means, xyz = task(*ball(60, frequency=frequency), 4)
+    noisy = (means + np.random.default_rng(0).normal(0, 0.02, means.shape)).clip(0, 1)
+    assert ["lossy" in str(upsampler.explain(low, colors, xyz)[1]) for colors in (means, noisy)] == [False, True]
 
 
 def test_the_kind_given_overrides_the_guess(upsampler):

@@ -9,7 +9,7 @@ import rasterio
 import torch
 from PIL import Image
 from stand_ins import grss
-from surveys import CORNER, GRASS, ROOF, town, write_las, write_photo
+from surveys import CORNER, GRASS, ROOF, cutting, town, write_las, write_photo
 
 import pointcolor
 from common.data import preparation
@@ -82,9 +82,7 @@ def test_real_photos_give_a_real_tiles_colors(data, tile, pattern):
 def prepared(kind, root, patching=Patching(), **settings):  # noqa: B008
     module = kind(root=str(root), cache=str(root / "cache"), ratio=0, **settings)
     module.prepare_data()
-    state, network = SimpleNamespace(fn=None), SimpleNamespace(patching=patching)
-    module.trainer = SimpleNamespace(state=state, lightning_module=network, world_size=1, global_rank=0)
-    return module
+    return cutting(module, patching)
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ def _line(columns: Sequence[np.ndarray]) -> bool:
 
 def _are_normals(values: np.ndarray) -> bool:
     """Pure red, green and blue are unit vectors too."""
-    lengths = np.linalg.norm(values, axis=0)
+    lengths = np.hypot.reduce(values, dtype=np.float64)
     given = lengths[lengths > 0]
     return bool(len(given) and (np.abs(given - 1) < 0.02).mean() > 0.95 and not np.isin(values, (0, 1)).all())
 

@@ -30,13 +30,15 @@ def decode_colors(channels: Sequence[np.ndarray], xyz: np.ndarray) -> np.ndarray
     stored = np.stack(channels, 1)
     if stored.dtype == np.uint8:
         return stored / np.float32(255)
-    if stored.dtype.kind == "f":
-        stored = np.where(np.isfinite(xyz).all(1, keepdims=True) | np.isfinite(stored), stored, 0)
     low, high = stored.min(), stored.max()
+    if not np.isfinite([low, high]).all():  # a point with no position need have no color
+        stored = np.where(np.isfinite(xyz).all(1, keepdims=True) | np.isfinite(stored), stored, 0)
+        low, high = stored.min(), stored.max()
     floats = stored.dtype.kind == "f" and not (1 < high < 256 and low >= 0 and np.array_equal(stored, stored.round()))
     for full, least, slack in _FLOAT_RANGES if floats else _INTEGER_RANGES:
         if -slack <= low and least <= high <= full + slack:
-            return (stored / full).clip(0, 1).astype(np.float32)
+            unit = np.divide(stored, full, out=stored if stored.dtype == np.float32 else None, dtype=np.float32)
+            return unit if 0 <= low <= high <= full else unit.clip(0, 1)
     raise InputError(f"its colors run from {low:g} to {high:g}; export them as 0 to 255, or as floats from 0 to 1")
 
 

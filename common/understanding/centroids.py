@@ -8,7 +8,8 @@ from common.ops.nearest_points import nearest_points
 from common.ops.take_voxels import take_voxels
 from common.ops.voxel_mean import voxel_mean
 from common.ops.voxelize import Triple
-from common.spacing import low_corner, probe
+from common.spacing import is_voxelized, low_corner, probe
+from common.tasks import grid_origin
 from common.understanding.layout import Layout, Trial
 
 _PLACEMENT = "at their centroids"
@@ -44,6 +45,11 @@ def centroid_trial(
         if _fit(trial) <= _fit(best):
             break
         best = trial
+    whole = round(best.layout.size)
+    if not origin and whole and abs((size or whole) - whole) < 1e-9 and is_voxelized(dense):
+        # Many grids part whole-number points alike. Take the one whose voxels have them in the middle.
+        trial = Trial(Layout(grid_origin(dense, whole, best.layout.origin), float(whole), _PLACEMENT), low, dense)
+        best = max(trial, best, key=_fit)
     return best if _fit(best) >= _FOUND else None
 
 

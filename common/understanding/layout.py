@@ -10,6 +10,7 @@ from common.ops.packed import beside
 from common.ops.voxelize import Triple, voxelize
 
 OFF_GRID = "off the grid"  # the placement of a guide for which we choose a grid
+_JOINED = 3.5  # the fewest voxels to a 4x4x4 brick that make a line or a surface
 
 
 class Layout(NamedTuple):
@@ -43,5 +44,12 @@ class Trial:
             return 1.0
         held, bricks = torch.stack(self.counts, 1).bool(), self.coords >> 2
         brick = bricks.diff(dim=0, prepend=bricks[:1]).any(1).cumsum(0)  # `voxelize` sorts by brick
-        shared = torch.zeros_like(held, dtype=torch.int32).index_add_(0, brick, held.int()).all(1)
-        return self.both / max(int(shared[brick].sum()), int(held.sum(0).min()))
+        by_brick = torch.zeros_like(held, dtype=torch.int32).index_add_(0, brick, held.int())
+        # A crop cuts through bricks, so they count only within the box round the voxels that hold both.
+        met = self.coords.where(held.all(1, keepdim=True), self.coords[held.all(1).byte().argmax()[None]])
+        boxed = ((self.coords >= met.amin(0)) & (self.coords <= met.amax(0))).all(1)
+        totals = [(by_brick.all(1)[brick] & boxed).sum(), by_brick[:, 1].count_nonzero(), *held.sum(0)]
+        shared, guided_bricks, dense, guided = torch.stack(totals).tolist()
+        if guided < _JOINED * guided_bricks:  # no grid of its own, but only the steps that its file stores
+            return 0.0
+        return self.both / max(shared, min(dense, guided))
