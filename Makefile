@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/pointcolor demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import pytest
 import torch
 from engines import running
 
+from common.process import threads, tune
 from pointcolor.cli import main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -12,6 +13,10 @@ REMARKS = "Seed set", "GPU available", "TPU available", "Note: ", "Trained ", "S
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores, and idle threads spin
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+tune()
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +36,7 @@ def seeded():
 
 @pytest.fixture(params=["reference", "numba"])
 def backend(request):
-    with running(request.param):
+    with running(request.param), threads(2):
         yield request.param
 
 

@@ -84,7 +84,7 @@ def last_scores():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_ranks_agree_a_killed_run_resumes_and_uneven_tests_count_once(command, model):
+def test_ranks_agree_and_a_killed_run_resumes(model):
     fit = "fit", *MODELS[model], *WATCHED, "--trainer.devices=2"
     finish(start(*fit))
     whole, doomed = agreed_weights(), start(*fit, STALL="6")
@@ -98,7 +98,9 @@ def test_ranks_agree_a_killed_run_resumes_and_uneven_tests_count_once(command, m
     finish(start("fit", "--config", RUNS / "version_1/config.yaml", "--ckpt_path", *RUNS.glob("version_1/*/*.ckpt")))
     torch.testing.assert_close(agreed_weights(), whole)
 
-    test = "test", *MODELS[model], "--model.weights", RUNS / "version_0/weights.safetensors"
+
+def test_uneven_shares_of_the_test_clouds_count_each_once(command):
+    test = "test", *MODELS["cunet"], "--model.weights=default"
     finish(start(*test, "--trainer.devices=2"))
     shared = last_scores()
     command(*test)

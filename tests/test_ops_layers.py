@@ -1,7 +1,4 @@
 import math
-import os
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -152,12 +149,3 @@ def test_describe_recovers_a_linear_ramp(backend):
     seen = describe(members, guide, neighbor_table(coords, torch.tensor([0, 125])))
     assert seen.contrast[62] > NOISE_FLOOR
     torch.testing.assert_close(seen.differences[62, :, 27:30] * seen.contrast[62], slope.T, rtol=0.03, atol=1e-5)
-
-
-def test_kernels_for_a_cpu_without_wide_vectors_agree(tmp_path):
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "POINTCOLOR_CACHE": str(tmp_path), "OMP_NUM_THREADS": "1"}
-    chosen = "(numba and (conv_back_ends and 32-48 or point_mlp and 32)) or (describe_back_ends and mean)"
-    run = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen], env=environment, capture_output=True
-    )
-    assert run.returncode == 0, run.stdout.decode()

@@ -33,6 +33,7 @@ def test_the_example_goes_through_fit_sweep_compare_and_weights(command, monkeyp
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--target=site"]
     subprocess.run([*pip, shutil.copytree(EXAMPLE, tmp_path / "source")], check=True, capture_output=True)
     monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.delitem(sys.modules, "own_model", raising=False)
     small = "--data.root=balls", "--data.cache=cache", "--data.batch_size=1", "--data.ratio=4"
     command(
         "fit",

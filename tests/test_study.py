@@ -88,7 +88,7 @@ def test_only_what_has_changed_is_done_again(command):
         assert len(finished()) == count + more
 
 
-def test_a_killed_study_goes_on_from_its_checkpoint(command):
+def test_a_killed_study_goes_on_from_its_checkpoint(command, monkeypatch):
     Path("stall.py").write_text(
         "import os, time, lightning\n"
         "class Stall(lightning.Callback):\n"
@@ -99,6 +99,7 @@ def test_a_killed_study_goes_on_from_its_checkpoint(command):
         "        if trainer.global_step == 8 and os.environ.get('STALL'):\n"
         "            open(f'stalled{os.getpid()}', 'w').close(), time.sleep(600)\n"
     )
+    monkeypatch.syspath_prepend(Path.cwd())
     method = {"config": "default", "set": QUICK | {"trainer.callbacks+": "stall.Stall"}}
     study = [sys.executable, "-m", "pointcolor", *write_study(ratios=[2], methods={"CU-Net": method})]
     doomed = subprocess.Popen([*study, "--jobs=2"], env=os.environ | {"STALL": "1"})
@@ -108,12 +109,12 @@ def test_a_killed_study_goes_on_from_its_checkpoint(command):
     doomed.send_signal(signal.SIGKILL)  # its workers must follow, or their locks would hold the next run forever
     doomed.wait()
     assert str(doomed.pid) not in str(stalled)
-    subprocess.run(study, check=True, timeout=300)
+    command(*study[3:])
     assert all(
         log.read_text().count("step 0\n") == 1 and log.read_text().count("step 7\n") == 2
         for log in TRIALS.glob("*/log.txt")
     )
-    subprocess.run([*study, "-o", "unbroken"], check=True, timeout=300)
+    command(*study[3:], "-o", "unbroken")
     for trial in TRIALS.iterdir():
         resumed, whole = (
             weights.load(top / trial.name / "weights.safetensors") for top in (TRIALS, Path("unbroken/trials"))

@@ -25,7 +25,7 @@ intrinsic: Any = numba.extending.intrinsic  # its own annotations take the typin
 
 # Numba only notices a change to a kernel's own file, not to the helpers and intrinsics that it calls.
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _OURS = "common.", "cunet_lightning."
 _launch = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
 _forked = False
