@@ -57,7 +57,7 @@ def _rows(seed: int) -> Iterator[tuple[str, races.Race]]:
         inputs = races.Inputs(points, seed)
         for group in (races.formats, races.methods, races.commands):
             yield from ((f"{points:,}", one) for one in group(inputs))
-    for group in (races.training, races.starting):
+    for group in (races.training, races.reporting):
         yield from (("", one) for one in group(races.Inputs(_SIZES[0], seed)))
 
 

@@ -19,7 +19,6 @@ from scipy.spatial.transform import Rotation
 
 import pointcolor
 from common.batch import Batch, collate
-from common.cache import cache_root
 from common.ops.backends import use_backend
 from pointcolor import Cloud
 from pointcolor.samples import village
@@ -257,14 +256,7 @@ def training(inputs: Inputs) -> Iterator[Race]:
         yield f"step of `{preset}`", "plain PyTorch", partial(steps, preset, batch)
 
 
-def starting(inputs: Inputs) -> Iterator[Race]:
-    def upsample(cache: Callable[[], object]) -> tuple:
-        files = inputs.file("guide"), inputs.file("cloud")
-        return "env", lambda: f"POINTCOLOR_CACHE={cache()}", COMMAND, "upsample", *files, "-o", "a.ply"
-
-    study = COMMAND, "compare", "--config=studies/tiny"
+def reporting(inputs: Inputs) -> Iterator[Race]:
+    study = COMMAND, "compare", "--config=studies/tiny", "--budget=1"
     plots = python(f"{_TORCH}, lightning, matplotlib.pyplot")
-    yield "`--help`", "importing argparse", lambda: (python("import argparse"), (COMMAND, "--help"))
     yield "report of a finished study", "importing PyTorch, Lightning, Matplotlib", lambda: (plots, study)
-    caches = cache_root, lambda: f"cache{next(_FRESH)}"
-    yield "first `upsample`, which compiles", "a later one", lambda: tuple(map(upsample, caches))

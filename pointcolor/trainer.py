@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from jsonargparse import Namespace
 from lightning.pytorch import Callback, LightningDataModule, Trainer
+from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -163,6 +164,8 @@ class CommandLine(LightningCLI):
         options["callbacks"] = [self.budget, *callbacks, *self._callbacks]
         if settings.budget:
             options["max_epochs"] = -1
+            if built.enable_progress_bar is not False and not any(isinstance(one, ProgressBar) for one in callbacks):
+                options["callbacks"].append(TQDMProgressBar())  # the default bar would count to epoch -2
             if settings.trainer.check_val_every_n_epoch != 1:  # Lightning would skip the validation at the end
                 options |= {"check_val_every_n_epoch": None, "val_check_interval": 2**62}
         loggers = built.logger if isinstance(built.logger, list) else [built.logger] * bool(built.logger)

@@ -50,8 +50,7 @@ class Upsampler:
         self.device, self.backend = arrays.choose_device(device), backend
         check_backend(backend, self.device.type)
         self.model = (load_upsampler(weights or "default") if method == "cunet" else baseline(method)).to(self.device)
-        self._learned = method == "cunet"
-        self._shipped = self._learned and (weights or "default") in SHIPPED
+        self._method, self._shipped = method, method == "cunet" and (weights or "default") in SHIPPED
 
     @cached_property
     def _rough(self) -> Model:
@@ -112,8 +111,10 @@ class Upsampler:
         with use_backend(self.backend), torch.no_grad():
             reading, batch = understand(low, rgb, dense, voxel_size and float(voxel_size), corner, guide, earlier)
             model = self._rough if self._shipped and reading.guide.kind != Kind.MEAN else self.model
-            if self._learned and reading.placement == OFF_GRID:
+            if self._method == "cunet" and reading.placement == OFF_GRID:
                 colors = _from_samples(model, reading, batch, dense, progress or (lambda _: None))
+            elif self._method == "nearest" and reading.placement == OFF_GRID:
+                colors = _nearest_sample(reading, dense)
             else:
                 colors = predict(model, batch, progress=progress)
         return arrays.like(colors, kept, low_rgb, dense_xyz), reading
@@ -126,3 +127,11 @@ def _from_samples(model: Model, reading: Reading, batch: Batch, dense: Tensor, p
     shifted = make_batch(dense, reading.guide, (x, y, z), reading.size, reading.spacing)
     colors.lerp_(predict(model, shifted, progress=lambda share: progress((1 + share) / 2)), 0.5)
     return pin(colors, batch.grid.members, reading.guide.rgb, reading.samples)  # the network saw only voxels' means
+
+
+def _nearest_sample(reading: Reading, dense: Tensor) -> Tensor:
+    """On a grid that is only ours, a voxel's color is a blend, and not the nearest."""
+    from scipy.spatial import KDTree  # slow to import
+
+    tree = KDTree(reading.guide.xyz.cpu().numpy(), balanced_tree=False)
+    return reading.guide.rgb[torch.from_numpy(tree.query(dense.cpu().numpy(), workers=torch.get_num_threads())[1])]

@@ -101,6 +101,11 @@ def test_dense_points_that_are_in_the_guide_keep_its_colors(upsampler):
     assert np.abs(upsampler(SCAN[SOME], speckled[SOME], SCAN)[SOME] - speckled[SOME]).max() < 0.5 / 255
 
 
+def test_the_nearest_method_copies_the_nearest_sample():
+    colors = pointcolor.Upsampler("nearest")(SCAN[SOME], RGB[SOME], SCAN)
+    assert np.array_equal(colors, RGB[SOME][KDTree(SCAN[SOME]).query(SCAN)[1]])
+
+
 def test_a_depth_frame_whose_density_falls_with_distance(data, upsampler):
     cloud = pointcolor.read(data / "rgbd/pcl_milk_cartoon_all_small_clorox.pcd").finite()
     low, colors = cloud.xyz[::13], cloud.rgb[::13]

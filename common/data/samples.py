@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from common.batch import UNGUIDED_RATIO, Batch, make_batch, select_points
+from common.cloud import unit_colors
 from common.data.augment import Augment
 from common.data.guides import GuideMix
 from common.data.store import Prepared
@@ -56,8 +57,8 @@ class Task:
 
     def pose(self, records: np.ndarray, ratio: float, random: np.random.Generator) -> Problem:
         """Make a problem of prepared records. Ratio 0 gives no guide."""
-        xyz, rgb = (torch.from_numpy(_packed(records[name])) for name in ("xyz", "rgb"))
-        xyz, rgb = self.augment.cloud(xyz.double(), rgb.float().div_(255), ratio > 0, random)
+        xyz, rgb = torch.from_numpy(_packed(records["xyz"])), torch.from_numpy(unit_colors(_packed(records["rgb"])))
+        xyz, rgb = self.augment.cloud(xyz.double(), rgb, ratio > 0, random)
         origin = grid_origin(xyz, ratio)
         guide = self.guides.draw(xyz, rgb, origin, ratio, random) if ratio else None
         xyz = self.augment.moved(xyz, ratio, random) if guide else xyz

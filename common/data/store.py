@@ -67,7 +67,7 @@ class Entry(NamedTuple):
 
     @property
     def ready(self) -> bool:
-        return self.clouds[-1].path.exists() and all(cloud.path.exists() for cloud in self.clouds[:-1])
+        return all(cloud.path.exists() for cloud in reversed(self.clouds))
 
 
 def _fill(entry: Entry) -> str:

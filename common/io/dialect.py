@@ -91,7 +91,7 @@ def parse(content: bytes) -> Table:
     dialect = Dialect(_separator(typical))
     first = next(at for at, line in enumerate(lines) if line is typical or _is_point(line, typical, dialect))
     table = Table(content, dialect, lines[:first], None, [], lines[first:], 0)
-    if any(mark[:1] in content[content.index(lines[first]) :] for mark in _COMMENTS):
+    if any(content.find(mark[:1], content.index(lines[first])) >= 0 for mark in _COMMENTS):
         table.lines = [line for line in table.lines if not _COMMENT.match(line)]
     _check_counts(table)
     _find_header(table, dialect.cells(typical))

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from torch import Tensor
 
-from common.ops.voxelize import Triple
+from common.ops.voxelize import Triple, voxelize
 from common.spacing import bounds, is_voxelized, lattice_step, low_corner, on_lattice, probe
 from common.tasks import grid_origin
 from common.understanding.layout import Layout
@@ -15,12 +15,13 @@ from common.understanding.layout import Layout
 _PARTS = 1, 2, 3, 4, 5, 7, 8, 10, 15, 16  # of a whole, in the ratios that people and codecs scale by
 _USUAL_SCALES = 2, 4, 8, 16, 32
 _TRIES = 6
+_SPARSE = 1000  # squared steps for each point: a surface has about one, and far-flung parts have more
 
 
 def lattice_layouts(low: Tensor, dense: Tensor, size: float | None, origin: Triple | None) -> Iterator[Layout]:
     """Yield them, the likeliest first."""
     step, whole = size or lattice_step(low), is_voxelized(low)
-    too_few = not size and step == 1 and whole and is_voxelized(dense) and len(low) < len(dense)  # for a point each
+    too_few = step and not size and len(low) < len(dense) and _too_fine(step, low, dense)
     if step and not too_few and on_lattice(low, step):
         # Rounding must not depend on the points' order.
         first = low[0].tolist() if is_voxelized(2 * probe(low)) else low_corner(low)
@@ -35,6 +36,15 @@ def lattice_layouts(low: Tensor, dense: Tensor, size: float | None, origin: Trip
             x, y, z = start = grid_origin(dense, scale, start)
             shift = x + scale / 2, y + scale / 2, z + scale / 2
             yield Layout(start, scale, "in their own integer grid", scale, shift)
+
+
+def _too_fine(step: float, low: Tensor, dense: Tensor) -> bool:
+    """Tell, without the cost of trying it, that a lattice is only the one that both clouds are stored on."""
+    if step == 1 and is_voxelized(low) and is_voxelized(dense):
+        return True
+    some = probe(low)
+    sparse = (float((some - some[0]).abs().max()) / step) ** 2 > _SPARSE * len(low)
+    return sparse and len(voxelize([low], low_corner(low), 4 * step)[0]) > len(low) / 2
 
 
 def _anchored(point: Sequence[float], shift: float, step: float) -> Triple:

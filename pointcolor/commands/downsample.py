@@ -5,7 +5,7 @@ from pathlib import Path
 from common.cloud import Cloud
 from common.errors import naming
 from common.io import formats
-from pointcolor.commands.shared import check_paths, progress_bar, tell
+from pointcolor.commands.shared import check_paths, progress_bar, tell, threads_for
 
 
 def run(
@@ -23,7 +23,7 @@ def run(
         from common.tasks import downsample, grid_origin
 
         xyz = torch.from_numpy(cloud.xyz)
-        with naming(dense):
+        with naming(dense), threads_for(cloud):
             size = voxel_size or (ratio or 1) * base_spacing(xyz)
             guide = downsample(xyz, torch.as_tensor(cloud.rgb), grid_origin(xyz, size), size)
         show("Writing", 0.9)

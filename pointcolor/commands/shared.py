@@ -1,8 +1,8 @@
 """What the commands share: checks before any work, and the progress bar."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from rich.console import Console
@@ -11,6 +11,9 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from common.errors import InputError, printable
 from common.io.atomic import nearest_existing
 from common.io.formats import check_readable, check_writable, sources
+from common.process import threads
+
+_SMALL = 1_500_000  # points
 
 
 def check_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
@@ -58,6 +61,11 @@ def use_threads(jobs: float | None) -> None:
 
     if jobs:
         torch.set_num_threads(max(1, min(int(jobs), os.cpu_count() or 1)))
+
+
+def threads_for(cloud: Sized) -> AbstractContextManager[None]:
+    """Use one thread for a small cloud. Its kernels compile twice as fast, and more would save little of a process."""
+    return threads(1) if len(cloud) <= _SMALL else nullcontext()
 
 
 @contextmanager

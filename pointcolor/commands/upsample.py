@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +10,15 @@ from typing import TYPE_CHECKING
 from common.cloud import Cloud
 from common.errors import InputError, printable
 from common.io import formats, pairs
-from pointcolor.commands.shared import check_outputs, check_paths, check_preview, progress_bar, tell, use_threads
+from pointcolor.commands.shared import (
+    check_outputs,
+    check_paths,
+    check_preview,
+    progress_bar,
+    tell,
+    threads_for,
+    use_threads,
+)
 from pointcolor.sequence import Frame, upsample_frames
 
 if TYPE_CHECKING:  # these import PyTorch, which a mistake in a file should not wait for
@@ -61,7 +70,8 @@ def run(
     def color(coarse: Cloud, cloud: Cloud, earlier: "Reading | None") -> tuple[Cloud, "Reading"]:
         explain = upsampler().explain
         advance(0)
-        rgb, reading = explain(coarse.xyz, coarse.rgb, cloud.xyz, voxel_size, origin, guide, advance, earlier)
+        with nullcontext() if jobs or folders or weights or method != "cunet" else threads_for(cloud):
+            rgb, reading = explain(coarse.xyz, coarse.rgb, cloud.xyz, voxel_size, origin, guide, advance, earlier)
         colored = cloud.with_rgb(rgb)
         if preview and not earlier:
             from pointcolor.preview import save_preview

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from common.data.folder import FolderDataModule
 from common.errors import InputError, naming
 from common.io.formats import CLOUDS, files_in, stamp
+from common.training.module import EXPORT
 from pointcolor.records import digest
 from pointcolor.study.methods import load_model, weights_file
 from pointcolor.study.spec import CONSTANT, Method, Settings, Study
@@ -145,4 +146,4 @@ class Plan:
             for seed in dict.fromkeys(self.study.seeds):
                 title = _title(name, teacher, taught, seed)
                 trial = Trial.of(title, [*arguments, f"--seed_everything={seed}"], learned, self.folder)
-                yield seed, "weights", str(trial.folder / "weights.safetensors"), trial, trial.folder.name
+                yield seed, "weights", str(trial.folder / EXPORT), trial, trial.folder.name
