@@ -28,6 +28,7 @@ Work = Callable[[], object] | tuple  # a call, or a command, whose words may be 
 Race = tuple[str, str, Callable[[], tuple[Work, Work]]]  # its name, the rival's, and what prepares the rival and ours
 _CHANNELS = "red", "green", "blue"
 _TORCH = "import torch, numba"
+_FRAMES = 20
 _FRESH = itertools.count()
 
 
@@ -69,6 +70,18 @@ class Inputs:
     @cached_property
     def ground(self) -> Cloud:
         return village((self.points / 6) ** 0.5, 6, self.seed)
+
+    @cached_property
+    def painted(self) -> Cloud:
+        return self.ground.with_rgb(np.uint8(self.ground.attributes["classification"][:, None] * [30, 20, 10]))
+
+    def photo(self) -> Path:
+        """Write a picture of half-meter pixels that covers the village, and its world file."""
+        (west, south, _), (east, north, _) = self.ground.xyz.min(0) - 1, self.ground.xyz.max(0) + 1
+        path, shape = Path(f"photo{self.points}.tif"), (int(2 * (north - south)), int(2 * (east - west)), 3)
+        Image.fromarray(self.random.integers(1, 255, shape, np.uint8)).save(path)
+        np.savetxt(path.with_suffix(".tfw"), [0.5, 0, 0, -0.5, west, north])
+        return path
 
     def file(self, name: str, suffix: str = ".ply", text: bool = False) -> Path:
         path = Path(f"{name}{self.points}{'t' * text}{suffix}")
@@ -196,7 +209,7 @@ def commands(inputs: Inputs) -> Iterator[Race]:
     def upsample(*options: str) -> tuple:
         return COMMAND, "upsample", inputs.file("guide"), inputs.file("cloud"), "-o", "a.ply", *options
 
-    def colorize(*options: str) -> tuple:
+    def colorize(*options: object) -> tuple:
         return COMMAND, "colorize", inputs.file("ground", ".laz"), "-o", "a.laz", *options
 
     def evaluate(name: str) -> tuple[Work, Work]:
@@ -211,8 +224,30 @@ def commands(inputs: Inputs) -> Iterator[Race]:
         )
         return python(program, *files), (COMMAND, "evaluate", *files)
 
-    def copy() -> tuple:
-        return python(f"{_TORCH}, laspy, sys; laspy.read(sys.argv[1]).write('b.laz')", inputs.file("ground", ".laz"))
+    def copy(imports: str = _TORCH) -> tuple:
+        return python(f"{imports}, laspy, sys; laspy.read(sys.argv[1]).write('b.laz')", inputs.file("ground", ".laz"))
+
+    def frames() -> tuple[Work, Work]:
+        folders = [Path(f"{name}s{inputs.points}") for name in ("guide", "cloud")]
+        for folder, name in zip(folders, ("guide", "cloud"), strict=True):
+            folder.mkdir()
+            for frame in range(_FRAMES):
+                (folder / f"{frame}.ply").hardlink_to(inputs.file(name))
+        copying = f"for _ in range({_FRAMES}): plyfile.PlyData.read(sys.argv[1]).write('b.ply')"
+        return python(f"{_TORCH}, plyfile, sys\n{copying}", inputs.file("cloud")), (
+            COMMAND,
+            "upsample",
+            *folders,
+            "-o",
+            "a",
+        )
+
+    def tiles() -> tuple[Work, Work]:
+        folder, ground = Path(f"tiles{inputs.points}"), inputs.ground
+        for side, rows in enumerate(np.array_split(ground.xyz[:, 0].argsort(), 2)):
+            fields = {name: values[rows] for name, values in ground.attributes.items()}
+            pointcolor.write(folder / f"{side}.laz", Cloud(ground.xyz[rows], None, fields, ground.crs))
+        return copy(), (COMMAND, "colorize", folder, lambda: f"--output=tiles{next(_FRESH)}out")
 
     def prepare() -> tuple[Work, Work]:
         root = inputs.mesh(".glb").parents[1]
@@ -227,8 +262,16 @@ def commands(inputs: Inputs) -> Iterator[Race]:
     )
     yield "`upsample`", loaded, lambda: (floor, upsample())
     yield "`upsample --preview`", "the same with no preview", lambda: (upsample(), upsample("--preview=a.png"))
+    yield f"`upsample`, {_FRAMES} frames", f"{loaded}; plyfile copying", frames
     yield "`colorize`", f"{loaded}; laspy copying", lambda: (copy(), colorize())
     yield "`colorize --preview`", "the same with no preview", lambda: (colorize(), colorize("--preview=a.png"))
+    yield "`colorize`, two tiles", f"{loaded}; laspy copying", tiles
+    yield "`colorize --photo`", "laspy copying", lambda: (copy("import sys"), colorize("--photo", inputs.photo()))
+    yield (
+        "`colorize --like`",
+        "the same with no example",
+        lambda: (colorize(), colorize("--like", inputs.file("painted"))),
+    )
     yield "`evaluate`", "scikit-image, CIEDE2000 alone", partial(evaluate, "cloud")
     yield "`evaluate`, other points", "the same, and SciPy's nearest", partial(evaluate, "guide")
     yield "`prepare`, one mesh", f"{loaded}, Lightning, trimesh", prepare

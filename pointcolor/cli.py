@@ -35,9 +35,7 @@ def _positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
-def _add_running(
-    add: Callable[..., object], preview: str, jobs: str = "CPU threads (default: as needed)"
-) -> None:
+def _add_running(add: Callable[..., object], preview: str, jobs: str = "CPU threads (default: as needed)") -> None:
     add("--device", default="auto", metavar="D", help="auto, cpu, cuda or cuda:N")
     add("--backend", default="auto", metavar="B", help="auto, reference, triton, or an optional package's name")
     add("--preview", type=Path, metavar="PNG", help=preview)

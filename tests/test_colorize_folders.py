@@ -84,6 +84,14 @@ def test_tiles_get_the_colors_of_the_whole_survey(command, buffer):
     assert {path.name.partition("-")[0] for path in Path("out/.pointcolor").iterdir()} == {"locks", "look", "look.json"}
 
 
+def test_a_header_with_wrong_bounds_changes_no_color(command, plain):
+    with Path("tiles/0/0.laz").open("r+b") as file:
+        file.seek(179)
+        file.write(np.array([1.0, 0.0] * 3).tobytes())
+    command(*JOB, "out")
+    assert_same(colors("out"), plain)
+
+
 def test_a_second_run_does_only_what_is_missing_or_changed(command, plain):
     pointcolor.write("tiles/far/a.laz", replace(CLOUD, xyz=CLOUD.xyz + 5000))
     command(*JOB, "out")
