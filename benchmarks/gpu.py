@@ -21,20 +21,25 @@ from harness import guided, lidar, patches, preset_module, race, row, scan, tabl
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 import pointcolor
 from common.batch import Batch, collate
 from common.ops.backends import TABLE, check_backend, use_backend
 from common.ops.ball_query import ball_query
 from common.ops.conv import conv
+from common.ops.describe import describe
 from common.ops.farthest_points import farthest_points
+from common.ops.neighbor_table import neighbor_table
 from common.ops.point_mlp import point_mlp
 from common.ops.ridge_field import ridge_field
+from common.ops.voxel_mean import voxel_mean
+from common.ops.voxelize import voxelize
 from cunet_lightning.network import CUNet
 
 _DEADLINE = time.monotonic() + 7 * 60
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 3e-2}  # of the norm: a ReLU near 0 may fall either way
-Case = tuple[str, str, Callable[..., Tensor], list[Tensor]]  # the operation, a label, a call and its inputs
+Case = tuple[str, str, Callable[..., Any], list[Tensor]]  # the operation, a label, a call and its inputs
 
 
 def back_ends(device: str, *operations: str) -> Iterator[str]:
@@ -68,19 +73,23 @@ def cases(batch: Batch, patch: int) -> Iterator[Case]:
     yield "point_mlp", "32 wide", head, drawn((count, 32), (3, 32), (32, 16), (16,), (16, 3), (3,))
     field = partial(ridge_field, members=grid.members, base=batch.pooled.color, centered=batch.pooled.kind > 0)
     yield "ridge_field", "16 ridges", field, drawn((count, 4, 16), (count, 3, 16))
+    yield "neighbor_table", "27 offsets", partial(neighbor_table, grid.coords, grid.samples), []
+    yield "describe", "a frame", partial(describe, grid.members, batch.pooled, grid.neighbors(27)), []
+    yield "voxel_mean", "colors", partial(voxel_mean, batch.rgb, grid.members), []
+    yield "voxelize", "a frame", partial(voxelize, [batch.xyz.double()], (0.3, 0.3, 0.3), 2), []
     xyz = torch.from_numpy(np.concatenate([lidar(patch, 30, seed) for seed in range(4)])).float().to(device)
     bounds = torch.arange(5, device=device) * patch
     yield "farthest_points", f"half of 4 x {patch:,}", partial(farthest_points, xyz, bounds, bounds // 2), []
     yield "ball_query", f"4 x {patch:,}", partial(ball_query, xyz, bounds, xyz, bounds, 3, 64), []
 
 
-def run(name: str, dtype: torch.dtype, call: Callable[..., Tensor], inputs: list[Tensor], back: bool) -> list[Tensor]:
+def run(name: str, dtype: torch.dtype, call: Callable[..., Any], inputs: list[Tensor], back: bool) -> list[Tensor]:
     """Return a result, and with `back` its gradients under a fixed upstream one."""
     leaves = [one.detach().requires_grad_(back) for one in inputs]
     with use_backend(name), torch.set_grad_enabled(back), torch.autocast("cuda", dtype, dtype != torch.float32):
         out = call(*leaves)
     if not back:
-        return [out]
+        return tree_leaves(out)
     upstream = torch.arange(out.numel(), device=out.device).view_as(out).remainder(7).sub(2).to(out)
     return [out.detach(), *torch.autograd.grad(out, leaves, upstream)]
 
@@ -115,18 +124,21 @@ def kernels(batch: Batch, patch: int, dtypes: list[torch.dtype], rounds: int) ->
 
 
 def frames(xyz: np.ndarray, rgb: np.ndarray, device: str, rounds: int) -> None:
-    table("Network", "Ratio", "Back end", "On the device, ms", "Host to host, ms", "Largest difference")
+    """Time a frame of a sequence; then one alone, whose guide is stated or must be worked out."""
+    heads = "On the device, ms", "Host to host", "Alone: guide stated", "No options", "Largest difference"
+    table("Network", "Ratio", "Back end", *heads)
     paper = CUNet().eval().to(device)
-    for ratio, network in ((8, "default"), (8, "paper"), (2, "default"))[: 3 if rounds > 1 else 1]:
+    for ratio, network in ((8, "default"), (2, "default"), (8, "best"), (2, "best"), (8, "paper"))[:rounds]:
         arrays = task(xyz, rgb, ratio)
         tensors, expected = [torch.from_numpy(one).to(device) for one in arrays], None
         for name in back_ends(device, "conv"):
-            upsampler = pointcolor.Upsampler(device=device, backend=name)
+            upsampler = pointcolor.Upsampler(weights=network.replace("paper", "default"), device=device, backend=name)
             upsampler.model = paper if network == "paper" else upsampler.model
             colors, reading = upsampler.explain(*arrays, guide="mean")
             expected = colors if expected is None else expected
-            calls = (partial(upsampler.explain, *given, earlier=reading) for given in (tensors, arrays))
-            times = (f"{1e3 * seconds:.2f}" for seconds in race(*calls, rounds=rounds))
+            calls = [partial(upsampler.explain, *given, earlier=reading) for given in (tensors, arrays)]
+            calls += partial(upsampler, *tensors, ratio, guide="mean"), partial(upsampler, *tensors)
+            times = (f"{1e3 * race(call, rounds=rounds)[0]:.2f}" for call in calls[: 4 * rounds - 3])
             row(network, ratio, f"`{name}`", *times, f"{np.abs(colors - expected).max():.0e}")
 
 

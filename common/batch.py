@@ -66,8 +66,8 @@ def make_batch(
     coords, members = voxels or voxelize([xyz] if guide is None else [xyz, guide.xyz], origin, voxel_size)
     spacing = spacing or voxel_size * math.sqrt(int(members[0].counts.count_nonzero()) / len(xyz))
     corner, device = beside(xyz, origin), xyz.device
-    bounds = torch.stack([torch.stack(column.aminmax()) for column in coords.T])
-    center = corner + (bounds.double().mean(1) + 0.5) * voxel_size
+    ends = torch.stack([end for column in coords.T for end in column.aminmax()]).tolist()
+    x, y, z = (origin[axis] + (sum(ends[2 * axis : 2 * axis + 2]) / 2 + 0.5) * voxel_size for axis in range(3))
     rows = beside(coords, [0, len(coords)])
     columns = [(attributes or {}).get(key) for key in ATTRIBUTES]
     present = [column is not None for column in columns]
@@ -78,7 +78,7 @@ def make_batch(
             stacked[:, index] = 0 if column is None else column
     grid = Grid(corner[None], beside(xyz, [voxel_size]), coords, rows, members[0], {})
     return Batch(
-        xyz=recenter(xyz, tuple(center.tolist())),
+        xyz=recenter(xyz, (x, y, z)),
         samples=beside(coords, [0, len(xyz)]),
         rgb=rgb,
         attributes=stacked,

@@ -1,5 +1,6 @@
 """The front door for arrays: NumPy or torch in, the same kind out."""
 
+import math
 import warnings
 from typing import Any
 
@@ -37,7 +38,7 @@ def positions(xyz: Any, name: str, device: torch.device) -> tuple[Tensor, Tensor
         raise InputError(f"{name} number {len(xyz):,}, over the limit of {MAX_POINTS:,}; split the cloud")
     tensor = xyz.detach() if isinstance(xyz, Tensor) else _shared(np.ascontiguousarray(xyz, np.float64))
     tensor = tensor.to(device, torch.float64).contiguous()
-    if tensor.sum().isfinite():
+    if math.isfinite(tensor.sum()):
         return tensor, None
     kept = tensor.isfinite().all(1)
     return tensor[kept], kept

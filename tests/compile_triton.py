@@ -3,6 +3,7 @@
 import math
 import sys
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import torch
 import triton
@@ -10,7 +11,16 @@ from shapes import ball_batch
 from triton.backends.compiler import GPUTarget
 
 from common.ops.backends import use_backend
-from common.ops.cuda import conv, farthest_points, point_mlp, ridge_field
+from common.ops.cuda import (
+    conv,
+    describe,
+    farthest_points,
+    neighbor_table,
+    point_mlp,
+    ridge_field,
+    voxel_mean,
+    voxelize,
+)
 from cunet_lightning.network import CUNet
 from cunet_lightning.presets import load_upsampler
 
@@ -25,16 +35,23 @@ target = GPUTarget("cuda", int(sys.argv[1]), 32)
 triton.runtime.driver.set_active(
     SimpleNamespace(get_current_target=lambda: target, get_current_device=int, get_current_stream=int)
 )
-conv.launch = farthest_points.launch = point_mlp.launch = ridge_field.launch = compiled
+for module in (conv, describe, farthest_points, neighbor_table, point_mlp, ridge_field, voxel_mean, voxelize):
+    module.launch = compiled
 batch = ball_batch()
+batch.grid.neighbors(27)  # the kernels do not run, and so would leave it unset
 with use_backend("triton"):
     CUNet(depth=1)(batch).sum().backward()
     with torch.no_grad():
         load_upsampler("default")(batch)
+neighbor_table.neighbor_table(batch.grid.coords, batch.grid.samples, 7)
+voxel_mean.voxel_mean(batch.rgb, batch.grid.members, False)
+with patch.object(torch.Tensor, "cumsum", lambda marks, _: torch.ones_like(marks)):
+    voxelize.voxelize([batch.xyz.double()], (0, 0, 0), 1)
+conv._WORTH_SORTING = 0
 planes = torch.zeros(len(batch.grid.coords), 4, 32, requires_grad=True)
 ridge_field.ridge_field(planes, planes[:, :3], batch.grid.members, batch.guide.color, batch.guide.kind).sum().backward()
 x, weight = (
     torch.zeros(*shape, 64, dtype=torch.bfloat16, requires_grad=True) for shape in (planes.shape[:1], (27, 64))
 )
-conv.conv(x, batch.grid.voxels, weight, None, math.inf, None, None, False).sum().backward()
+conv.conv(x, batch.grid.voxels._replace(plans={}), weight, None, math.inf, None, None, False).sum().backward()
 farthest_points.farthest_points(torch.zeros(8192, 3), torch.tensor([0, 8192]), torch.tensor([0, 9]), 9)

@@ -31,9 +31,12 @@ def running(name):
     def moved(operation, device, chosen):
         if chosen != name or operation == "splat" or (operation, backends.ANY_DEVICE, name) not in backends.TABLE:
             return load(operation, device, chosen)
-        return lambda *given: load(operation, "cuda", name)(
-            *tree_map_only(torch.Tensor, torch.Tensor.cuda, given)
-        ).cpu()
+
+        def there(*given):
+            found = load(operation, "cuda", name)(*tree_map_only(torch.Tensor, torch.Tensor.cuda, given))
+            return tree_map_only(torch.Tensor, torch.Tensor.cpu, found)
+
+        return there
 
     with backends.use_backend(name), patch.object(backends, "_load", moved if on_gpu(name) else load):
         yield name

@@ -1,9 +1,11 @@
 """Choosing a back end, and what each must refuse. Their results are in the operations' own tests."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,12 +33,22 @@ def test_the_triton_kernels_compile_and_fit_a_gpu(architecture):
     run = subprocess.run(program, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     names, shared = zip(*map(str.split, run.stdout.splitlines()), strict=True)
-    assert set(names) == {"_forward", "_weight_gradient", "_mlp", "_field", "_sample"}
+    sources = "".join(path.read_text() for path in Path(backends.__file__).with_name("cuda").glob("*.py"))
+    assert set(names) == set(re.findall(r"\blaunch\(\s*(_\w+),", sources))
     assert max(map(int, shared)) <= 99 << 10  # the shared memory of the smallest GPU since sm_80
 
 
-def test_triton_is_only_used_when_asked_for_and_needs_a_gpu(monkeypatch):
-    assert backends.implementation("conv", torch.device("cuda")).__name__ == "reference"
+@pytest.mark.parametrize(
+    ("target", "fastest"), [(("cuda", 80), "triton"), (("cuda", 75), "reference"), (("hip", "gfx942"), "reference")]
+)
+def test_triton_is_the_default_on_the_gpus_that_it_suits(monkeypatch, caplog, target, fastest):
+    active = SimpleNamespace(get_current_target=lambda: SimpleNamespace(backend=target[0], arch=target[1]))
+    monkeypatch.setattr("triton.runtime.driver", SimpleNamespace(active=active))
+    assert backends._fastest.__wrapped__("cuda") == fastest
+    assert ("Triton cannot run here" in caplog.text) == (fastest == "reference")
+
+
+def test_triton_needs_a_gpu(monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     with pytest.raises(InputError, match="needs a CUDA device"):
         check_backend("triton", "cpu")
@@ -92,4 +104,4 @@ def test_the_gpu_benchmark_can_be_rehearsed_and_says_that_it_measured_no_gpu():
     run = subprocess.run(program, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert run.stdout.startswith("A rehearsal on the CPU")
-    assert run.stdout.count("`triton`") == 9
+    assert run.stdout.count("`triton`") == 13

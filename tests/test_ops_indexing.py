@@ -3,6 +3,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 import torch
+from engines import each_back_end, on_gpu
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -25,6 +26,7 @@ CLOUDS = {
 }
 
 
+@each_back_end("voxelize")
 @pytest.mark.parametrize("cloud", CLOUDS)
 def test_voxelize_groups_each_point_under_its_floor(backend, cloud):
     xyz, origin, size = CLOUDS[cloud](), (0.25, -1.0, 3.0), 1.5
@@ -48,16 +50,19 @@ def test_voxelize_outgrows_its_hash_set_many_times(threads, set_threads):
     assert len(coords) == len((xyz.long() @ torch.tensor([1, 1000, 1000_000])).unique())
 
 
+@each_back_end("voxelize")
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
 def test_voxelize_refuses_points_off_the_grid(backend, value):
     with pytest.raises(InputError, match="not finite"):
         voxelize.voxelize([torch.tensor([[0, 0, 0], [0, value, 0]], dtype=torch.float64)], (0, 0, 0), 1)
 
 
+@each_back_end("neighbor_table")
 @pytest.mark.parametrize("stencil", [7, 19, 27])
 @pytest.mark.parametrize("cloud", CLOUDS)
 def test_neighbor_table_finds_what_a_dictionary_finds(backend, cloud, stencil):
     coords = CLOUDS[cloud]()[:600].floor().long().unique(dim=0)
+    coords = coords[:40] if backend == "triton" and not on_gpu(backend) else coords  # the interpreter is slow
     coords = coords[torch.randperm(len(coords))]
     rows = {tuple(voxel): row for row, voxel in enumerate(coords.tolist())}
     steps = neighbor_table.STENCILS[stencil]
@@ -78,6 +83,15 @@ def test_back_ends_agree_on_voxels_and_their_order(count, spread, shift):
     torch.testing.assert_close(*found)
 
 
+@each_back_end("voxelize", but=["reference"])
+@pytest.mark.parametrize("reach", [9, 2**20 - 1, 2**20, -(2**20), -(2**20) - 1])
+def test_back_ends_agree_on_two_clouds_up_to_and_past_the_reach_of_one_key(backend, reach):
+    xyz = torch.cat([torch.zeros(1, 3), reach * torch.eye(3), torch.randn(300, 3) * 4]).double()
+    arguments = [xyz, xyz[5::9] + 2], (0, 0, 0), 1
+    torch.testing.assert_close(voxelize.voxelize(*arguments), voxelize.reference(*arguments))
+
+
+@each_back_end("voxel_mean")
 def test_voxel_mean_and_take_voxels(backend):
     xyz, values = CLOUDS["negative"](), torch.rand(3000, 4)
     coords, (members, _) = voxelize.voxelize([xyz, xyz[:5] + 1000], (0, 0, 0), 5)

@@ -53,7 +53,9 @@ def test_conv_is_a_dense_convolution_read_at_the_occupied_voxels(backend):
 @pytest.mark.parametrize(
     "case", [((), 1, 32, 48), ((3,), 1, 3, 5), ((3,), 7, 16, 16), ((), 19, 3, 5), ((), 27, 40, 20)]
 )
-def test_optional_conv_back_ends_agree(backend, case):
+def test_optional_conv_back_ends_agree(backend, case, monkeypatch):
+    if backend == "triton" and case[1] > 7:
+        monkeypatch.setattr("common.ops.cuda.conv._WORTH_SORTING", 0)
     test_conv_back_ends_agree(backend, *case)
 
 
@@ -106,11 +108,13 @@ def test_point_mlp_back_ends_agree(backend, hidden, inner):
     assert_agrees(backend, lambda *p: point_mlp(*p[:2], p[2:4], p[4:], members, base), *map(torch.randn, shapes))
 
 
+@each_back_end("describe", but=["reference"])
 @pytest.mark.parametrize("kind", ["mean", "holed", "lossy", "subset"])
-@pytest.mark.parametrize("radius", [1, 12])
-def test_describe_back_ends_agree(kind, radius):
-    batch, found = ball_batch(radius, mix=GuideMix(**{"mean": 0, kind: 1})), []
-    for name in ("reference", "numba"):
+@pytest.mark.parametrize("tiny", [True, False])
+def test_describe_back_ends_agree(backend, kind, tiny):
+    mix, found = GuideMix(**{"mean": 0, kind: 1}), []
+    batch = ball_batch(1, mix=mix) if tiny else batch_for(backend, mix=mix)
+    for name in ("reference", backend):
         with use_backend(name):
             found.append(describe(batch.grid.members, batch.guide, batch.grid.neighbors()))
     torch.testing.assert_close(*found, atol=2e-4, rtol=1e-4)

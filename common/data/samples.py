@@ -122,8 +122,9 @@ class Crops(Dataset[Batch]):
         place = source % len(self) if self.cropping.fixed else source
         batch, upright = self._recent.get(source) or self._cut(np.random.default_rng([*self.seed, place, 0]))
         if self.cropping.reuse > 1:
+            if next(iter(self._recent), source) // _WINDOW != source // _WINDOW:
+                self._recent.clear()
             self._recent[source] = batch, upright
-            self._recent.pop(source - _WINDOW, None)
         return self.task.augment.batch(batch, np.random.default_rng([*self.seed, index, 1]), upright)
 
     def _cut(self, random: np.random.Generator) -> tuple[Batch, bool]:

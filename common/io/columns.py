@@ -41,7 +41,9 @@ def meanings(columns: Sequence[np.ndarray], colored: bool = True, intensity_firs
         raise InputError(f"its first column counts the rows, so it may not be x; {_REMEDY}")
     numeric = [column.dtype.kind in "iuf" for column in columns]
     triples = {
-        at: np.stack(columns[at : at + 3])[:, placed] for at in range(3, len(columns) - 2) if all(numeric[at : at + 3])
+        at: np.stack([one[placed] for one in columns[at : at + 3]])
+        for at in range(3, len(columns) - 2)
+        if all(numeric[at : at + 3])
     }
     if normals := [at for at, values in triples.items() if _are_normals(values)]:
         names[normals[0] : normals[0] + 3] = _NORMALS
@@ -67,6 +69,7 @@ def _line(columns: Sequence[np.ndarray]) -> bool:
 
 def _are_normals(values: np.ndarray) -> bool:
     """Pure red, green and blue are unit vectors too."""
+    values = values[:, :: values.shape[1] // 20_000 + 1]
     lengths = np.hypot.reduce(values, dtype=np.float64)
     given = lengths[lengths > 0]
     return bool(len(given) and (np.abs(given - 1) < 0.02).mean() > 0.95 and not np.isin(values, (0, 1)).all())

@@ -1,5 +1,6 @@
 """The table that maps an operation, a device and a back end to a function."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -47,7 +48,16 @@ TABLE: dict[tuple[str, str, str], str] = {
     **{(name, "cpu", "numba"): f"common.ops.cpu.{name}:{name}" for name in OPERATIONS},
     **{
         (name, ANY_DEVICE, "triton"): f"common.ops.cuda.{name}:{name}"
-        for name in ("conv", "farthest_points", "point_mlp", "ridge_field")
+        for name in (
+            "conv",
+            "describe",
+            "farthest_points",
+            "neighbor_table",
+            "point_mlp",
+            "ridge_field",
+            "voxel_mean",
+            "voxelize",
+        )
     },
     **{
         (name, ANY_DEVICE, package): f"common.ops.adapters.{package.replace('-', '_')}:{name}"
@@ -59,7 +69,6 @@ TABLE: dict[tuple[str, str, str], str] = {
         for name in names
     },
 }
-FASTEST = {"cpu": "numba"}  # Triton's kernels join once they have passed on a real GPU
 
 _chosen: ContextVar[str] = ContextVar("backend", default="auto")
 
@@ -77,6 +86,8 @@ def check_backend(backend: str, device: str) -> None:
         if name == "triton" and device != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
             raise InputError("the back end 'triton' needs a CUDA device; choose auto, or set TRITON_INTERPRET=1")
         try:
+            if name == "triton" and device == "cuda":
+                import_module("common.ops.cuda.launch").check_gpu()
             _load(next(operation for operation, _, own in TABLE if own == name), device, name)
         except Exception as error:  # each fails in its own way, if it was built for another torch or needs a GPU
             raise InputError(
@@ -100,8 +111,21 @@ def implementation(operation: str, device: torch.device) -> Callable[..., Any]:
 
 
 @cache
+def _fastest(device: str) -> str:
+    if device != "cuda":
+        return "numba" if device == "cpu" else "reference"
+    try:
+        import_module("common.ops.cuda.launch").check_gpu()
+    except Exception as error:  # Windows has no Triton, and a slim container no C compiler for its launcher
+        note = "Note: Triton cannot run here (%s), so the GPU runs slower, plain PyTorch operations."
+        logging.getLogger("pointcolor").warning(note, one_line(error, 120))
+        return "reference"
+    return "triton"
+
+
+@cache
 def _load(operation: str, device: str, backend: str) -> Callable[..., Any]:
-    choices = product((*backend.split("+"), FASTEST.get(device, "reference"), "reference"), (device, ANY_DEVICE))
+    choices = product((*backend.split("+"), _fastest(device), "reference"), (device, ANY_DEVICE))
     module, name = next(filter(None, (TABLE.get((operation, where, name)) for name, where in choices))).split(":")
     with torch.inference_mode(False):  # a module's constant tensors serve training too
         return getattr(import_module(module), name)

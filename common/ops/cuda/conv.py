@@ -1,6 +1,6 @@
 """Sparse convolution and its gradients, as an implicit GEMM: a tile gathers its rows straight into the product.
 
-Voxels are sorted by which neighbors they have, so a tile can skip the offsets that none of its voxels has.
+Many voxels are sorted by which neighbors they have, so a tile can skip the offsets that none of its voxels has.
 """
 
 import math
@@ -14,37 +14,37 @@ from torch.autograd.function import once_differentiable
 from triton.language import constexpr, tensor
 
 from common.ops.conv import finish
-from common.ops.cuda.launch import block, launch, precision
+from common.ops.cuda.launch import block, launch, precision, programs
 from common.ops.neighbor_table import Voxels
 
 ROWS = 64  # voxels in a tile
+_WORTH_SORTING = 2_000_000  # entries of the neighbor table
 _PROGRAMS = 1024  # about how many share the weights' gradient
 
 
 class _Tiles(NamedTuple):
     """V voxels in T tiles, for K offsets. All are int32."""
 
-    table: Tensor  # (K, T * ROWS): each sorted voxel's neighbors, or -1; the center's row has the voxels themselves
-    offsets: Tensor  # (T, K): first those that the tile uses
-    counts: Tensor  # (T,): how many it uses
+    table: Tensor  # (V, K): each voxel's neighbors, or -1; the center's column has the voxels themselves
+    offsets: Tensor | None = None  # (T, K): first those that the tile uses; None if it takes them all
+    counts: Tensor | None = None  # (T,): how many it uses
 
 
 def _tiles(voxels: Voxels, stencil: int) -> _Tiles:
-    table = voxels.neighbors(stencil)
+    table = voxels.neighbors(stencil).contiguous()
+    if table.numel() < _WORTH_SORTING:
+        return _Tiles(table)
     masks = ((table >= 0).int() << torch.arange(stencil, dtype=torch.int32, device=table.device)).sum(1)
-    table = torch.nn.functional.pad(table[masks.argsort(stable=True)], (0, 0, 0, -len(table) % ROWS), value=-1)
-    used = (table >= 0).view(-1, ROWS, stencil).any(1).int()
-    return _Tiles(table.T.contiguous(), used.argsort(dim=1, descending=True, stable=True).int(), used.sum(1).int())
+    table = table[masks.argsort(stable=True)]
+    used = torch.nn.functional.pad(table >= 0, (0, 0, 0, -len(table) % ROWS)).view(-1, ROWS, stencil).any(1).int()
+    return _Tiles(table, used.argsort(dim=1, descending=True, stable=True).int(), used.sum(1).int())
 
 
 @triton.jit
-def _rows(table: tensor, k: tensor, tile: tensor, tiles: tensor, voxels: tensor, ROWS: constexpr) -> Any:
+def _rows(table: tensor, k: tensor, tile: tensor, voxels: tensor, K: constexpr, ROWS: constexpr) -> Any:
     """Return the voxels at a tile's offset k. A linear layer has no table."""
-    slots = tile * ROWS + tl.arange(0, ROWS)
-    if table is None:
-        rows = tl.where(slots < voxels, slots, -1)
-    else:
-        rows = tl.load(table + tl.cast(k, tl.int64) * tiles * ROWS + slots)
+    slots = (tile * ROWS + tl.arange(0, ROWS)).to(tl.int64)
+    rows = tl.where(slots < voxels, slots, -1) if table is None else tl.load(table + slots * K + k, slots < voxels, -1)
     return rows.to(tl.int64)
 
 
@@ -54,7 +54,7 @@ def _gather(values: tensor, rows: tensor, signal: tensor, signals: tensor, colum
     return tl.load(values + at, (rows >= 0)[:, None] & (columns < width)[None, :], 0.0)
 
 
-@triton.jit(do_not_specialize=["tiles", "voxels"])
+@triton.jit(do_not_specialize=["voxels"])
 def _forward(
     x: tensor,
     table: tensor,
@@ -65,7 +65,6 @@ def _forward(
     gate: tensor,
     skip: tensor,
     out: tensor,
-    tiles: tensor,
     voxels: tensor,
     bound: tensor,
     K: constexpr,
@@ -83,14 +82,14 @@ def _forward(
     columns = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)
     sums = tl.zeros((ROWS, WIDTH), tl.float32)
     parts: constexpr = (INPUTS + DEPTH - 1) // DEPTH
-    steps = parts if table is None else parts * tl.load(counts + tile)
+    steps = parts * K if counts is None else parts * tl.load(counts + tile)
     for step in range(steps):
-        k = 0 if table is None else tl.load(offsets + tile * K + step // parts)
+        k = step // parts if offsets is None else tl.load(offsets + tile * K + step // parts)
         depths = step % parts * DEPTH + tl.arange(0, DEPTH)
-        values = _gather(x, _rows(table, k, tile, tiles, voxels, ROWS), signal, SIGNALS, depths, INPUTS)
+        values = _gather(x, _rows(table, k, tile, voxels, K, ROWS), signal, SIGNALS, depths, INPUTS)
         weights = _gather(weight, tl.where(depths < INPUTS, k * INPUTS + depths, -1), 0, 1, columns, OUTPUTS)
         sums = tl.dot(values, weights, sums, input_precision=PRECISION)
-    own = _rows(table, K // 2, tile, tiles, voxels, ROWS)
+    own = _rows(table, K // 2, tile, voxels, K, ROWS)
     if bias is not None:
         sums += tl.load(bias + columns, columns < OUTPUTS, 0.0)[None, :]
     if bound is not None:
@@ -105,13 +104,12 @@ def _forward(
     tl.store(out + at, sums, (own >= 0)[:, None] & (columns < OUTPUTS)[None, :])
 
 
-@triton.jit(do_not_specialize=["tiles", "voxels"])
+@triton.jit(do_not_specialize=["voxels"])
 def _weight_gradient(
     x: tensor,
     table: tensor,
     upstream: tensor,
     shares: tensor,
-    tiles: tensor,
     voxels: tensor,
     K: constexpr,
     SIGNALS: constexpr,
@@ -128,10 +126,10 @@ def _weight_gradient(
     depths = tl.program_id(2) % parts * DEPTH + tl.arange(0, DEPTH)
     columns = tl.program_id(2) // parts * WIDTH + tl.arange(0, WIDTH)
     sums = tl.zeros((DEPTH, WIDTH), tl.float32)
-    for tile in range(share, tiles, tl.num_programs(0)):
-        sources = _rows(table, k, tile, tiles, voxels, ROWS)
+    for tile in range(share, tl.cdiv(voxels, ROWS), tl.num_programs(0)):
+        sources = _rows(table, k, tile, voxels, K, ROWS)
         if tl.max(sources) >= 0:
-            own = _rows(table, K // 2, tile, tiles, voxels, ROWS)
+            own = _rows(table, K // 2, tile, voxels, K, ROWS)
             for signal in range(SIGNALS):
                 values = _gather(x, sources, signal, SIGNALS, depths, INPUTS)
                 slopes = _gather(upstream, own, signal, SIGNALS, columns, OUTPUTS)
@@ -144,7 +142,7 @@ def _sizes(x: Tensor, weight: Tensor) -> dict[str, Any]:
     sizes: dict[str, Any] = dict(zip(("K", "INPUTS", "OUTPUTS"), weight.shape, strict=True))
     sizes |= {"DEPTH": block(weight.shape[1], 128 // x.itemsize), "WIDTH": block(weight.shape[2], 64), "ROWS": ROWS}
     sizes |= {"SIGNALS": x.shape[1] if x.ndim == 3 else 1, "PRECISION": precision()}
-    return sizes | {"tiles": triton.cdiv(len(x), ROWS), "voxels": len(x)}
+    return sizes | {"voxels": len(x)}
 
 
 def _convolve(
@@ -158,7 +156,7 @@ def _convolve(
     relu: bool = False,
 ) -> Tensor:
     sizes, out = _sizes(x, weight), x.new_empty(*x.shape[:-1], weight.shape[2])
-    grid = sizes["tiles"], triton.cdiv(weight.shape[2], sizes["WIDTH"]), sizes["SIGNALS"]
+    grid = programs(len(x), ROWS), programs(weight.shape[2], sizes["WIDTH"]), sizes["SIGNALS"]
     operands = (one if one is None else one.contiguous() for one in (weight, bias, gate, skip))
     sizes |= {"bound": float(bound) if bound < math.inf else None, "GATES": 1 if gate is None else gate.shape[1]}
     launch(_forward, grid, x, *(tiles or [None] * 3), *operands, out, RELU=relu, **sizes)
@@ -177,8 +175,8 @@ class _Sums(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), tiles, upstream = ctx.saved_tensors, ctx.tiles, upstream.contiguous()
         sizes = _sizes(x, weight)
-        parts = triton.cdiv(weight.shape[1], sizes["DEPTH"]) * triton.cdiv(weight.shape[2], sizes["WIDTH"])
-        grid = min(sizes["tiles"], triton.cdiv(_PROGRAMS, len(weight) * parts)), len(weight), parts
+        parts = programs(weight.shape[1], sizes["DEPTH"]) * programs(weight.shape[2], sizes["WIDTH"])
+        grid = min(programs(len(x), ROWS), programs(_PROGRAMS, len(weight) * parts)), len(weight), parts
         shares = x.new_empty(grid[0], *weight.shape, dtype=torch.float32)
         launch(_weight_gradient, grid, x, tiles and tiles.table, upstream, shares, **sizes)
         # Offset K - 1 - k undoes offset k, so the same tiles serve the transposed convolution.

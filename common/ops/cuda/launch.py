@@ -1,5 +1,7 @@
 """What the Triton kernels share."""
 
+import logging
+from functools import cache
 from typing import Any
 
 import torch
@@ -7,6 +9,25 @@ import triton
 from torch import Tensor
 
 LEAST = 16  # the shortest side that `tl.dot` takes
+
+
+def check_gpu() -> None:
+    """Raise an error unless Triton works here, on a GPU that has the tensor cores for TF32 and bfloat16."""
+    target = triton.runtime.driver.active.get_current_target()
+    if target.backend != "cuda" or target.arch < 80:
+        raise RuntimeError("the kernels need an NVIDIA GPU of compute capability 8.0 or above")
+    knobs = triton.knobs.compilation
+    knobs.listener = knobs.listener or _listen
+
+
+def _listen(src: Any, cache_hit: bool, **_: Any) -> None:
+    if not cache_hit and getattr(src, "fn", src).__module__.startswith("common."):
+        _say_why_it_pauses()
+
+
+@cache
+def _say_why_it_pauses() -> None:
+    logging.getLogger("pointcolor").warning("Note: compiling kernels for this GPU, which later runs reuse.")
 
 
 def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, **options: Any) -> None:
@@ -17,7 +38,12 @@ def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, *
 
 def block(size: int, most: int = 1 << 30, least: int = LEAST) -> int:
     """Return the power of two that holds a size, within bounds."""
-    return min(max(triton.next_power_of_2(size), least), most)
+    return min(max(1 << (size - 1).bit_length(), least), most)
+
+
+def programs(items: int, each: int) -> int:
+    """Do as `triton.cdiv` does, which takes microseconds outside a kernel."""
+    return -(-items // each)
 
 
 def precision() -> str:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from triton.language import constexpr, tensor
 
-from common.ops.cuda.launch import LEAST, block, floats, launch, precision
+from common.ops.cuda.launch import LEAST, block, floats, launch, precision, programs
 from common.ops.point_mlp import Layer, reference
 from common.ops.voxelize import Members
 
@@ -88,7 +88,7 @@ class _PointMLP(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(code, weights)
         points = len(members.order)
-        ctx.grid, ctx.members = (min(triton.cdiv(points, _POINTS), _PROGRAMS),), (*members[:2], *floats(members.offset))
+        ctx.grid, ctx.members = (min(programs(points, _POINTS), _PROGRAMS),), (*members[:2], *floats(members.offset))
         ctx.sizes = {"HIDDEN": code.shape[1], "INNER": inner, "AXES": LEAST, "POINTS": _POINTS, "points": points}
         ctx.sizes |= {"PRECISION": precision(), "num_stages": 1}
         out = code.new_empty(points, 3)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from triton.language import constexpr, tensor
 
-from common.ops.cuda.launch import block, floats, launch
+from common.ops.cuda.launch import block, floats, launch, programs
 from common.ops.voxelize import Members
 
 _VALUES = 4096  # in a block
@@ -93,7 +93,7 @@ def _run(planes: Tensor, basis: Tensor, members: Members, *rest: Tensor | None) 
         "WIDTH": width,
     }
     arguments = basis, members.order, members.starts, members.offset.contiguous(), *rest, voxels
-    launch(_field, (triton.cdiv(voxels, sizes["VOXELS"]),), planes, *arguments, **sizes)
+    launch(_field, (programs(voxels, sizes["VOXELS"]),), planes, *arguments, **sizes)
 
 
 class _RidgeField(torch.autograd.Function):
