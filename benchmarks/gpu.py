@@ -30,6 +30,7 @@ from common.ops.ball_query import ball_query
 from common.ops.conv import conv
 from common.ops.describe import describe
 from common.ops.farthest_points import farthest_points
+from common.ops.nearest_points import nearest_points
 from common.ops.neighbor_table import neighbor_table
 from common.ops.point_mlp import point_mlp
 from common.ops.ridge_field import ridge_field
@@ -81,6 +82,7 @@ def cases(batch: Batch, patch: int) -> Iterator[Case]:
     bounds = torch.arange(5, device=device) * patch
     yield "farthest_points", f"half of 4 x {patch:,}", partial(farthest_points, xyz, bounds, bounds // 2), []
     yield "ball_query", f"4 x {patch:,}", partial(ball_query, xyz, bounds, xyz, bounds, 3, 64), []
+    yield "nearest_points", f"4 x {patch:,}", partial(nearest_points, xyz, bounds, xyz, bounds, 3), []
 
 
 def run(name: str, dtype: torch.dtype, call: Callable[..., Any], inputs: list[Tensor], back: bool) -> list[Tensor]:

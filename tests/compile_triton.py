@@ -2,6 +2,7 @@
 
 import math
 import sys
+from importlib import import_module
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -10,13 +11,13 @@ import triton
 from shapes import ball_batch
 from triton.backends.compiler import GPUTarget
 
-from common.ops.backends import use_backend
+from common.ops.backends import TABLE, use_backend
 from common.ops.cuda import (
+    ball_query,
     conv,
-    describe,
     farthest_points,
+    nearest_points,
     neighbor_table,
-    point_mlp,
     ridge_field,
     voxel_mean,
     voxelize,
@@ -35,8 +36,8 @@ target = GPUTarget("cuda", int(sys.argv[1]), 32)
 triton.runtime.driver.set_active(
     SimpleNamespace(get_current_target=lambda: target, get_current_device=int, get_current_stream=int)
 )
-for module in (conv, describe, farthest_points, neighbor_table, point_mlp, ridge_field, voxel_mean, voxelize):
-    module.launch = compiled
+for operation in [operation for operation, _, name in TABLE if name == "triton"]:
+    import_module(f"common.ops.cuda.{operation}").launch = compiled
 batch = ball_batch()
 batch.grid.neighbors(27)  # the kernels do not run, and so would leave it unset
 with use_backend("triton"):
@@ -54,4 +55,7 @@ x, weight = (
     torch.zeros(*shape, 64, dtype=torch.bfloat16, requires_grad=True) for shape in (planes.shape[:1], (27, 64))
 )
 conv.conv(x, batch.grid.voxels._replace(plans={}), weight, None, math.inf, None, None, False).sum().backward()
-farthest_points.farthest_points(torch.zeros(8192, 3), torch.tensor([0, 8192]), torch.tensor([0, 9]), 9)
+points = torch.zeros(8192, 3), torch.tensor([0, 8192])
+farthest_points.farthest_points(*points, torch.tensor([0, 9]), 9)
+ball_query.ball_query(*points, *points, 1, 64)
+nearest_points.nearest_points(*points, *points, 3)

@@ -104,4 +104,4 @@ def test_the_gpu_benchmark_can_be_rehearsed_and_says_that_it_measured_no_gpu():
     run = subprocess.run(program, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert run.stdout.startswith("A rehearsal on the CPU")
-    assert run.stdout.count("`triton`") == 13
+    assert run.stdout.count("`triton`") == 15

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from engines import each_back_end
+from engines import each_back_end, on_gpu
 
 from common.ops import sample_faces
 from common.ops.backends import use_backend
@@ -63,8 +63,10 @@ def test_a_ball_holds_the_first_points_inside_it(backend, xyz, radius, k):
         assert table[row].tolist() == [*(begin + np.flatnonzero(squared < radius**2)), *[-1] * k][:k]
 
 
+@each_back_end("nearest_points")
 @pytest.mark.parametrize("k", [1, 3, 21])
 def test_nearest_points_come_in_order_of_distance_and_then_index(backend, xyz, k):
+    k = min(k, 4) if backend == "triton" and not on_gpu(backend) else k  # the interpreter is slow
     wanted = xyz.flip(0)[:653] * 2 - 4
     table, distances = nearest_points(xyz, SAMPLES, wanted, OTHERS, k)
     for row, begin, squared in pairs(xyz, wanted):

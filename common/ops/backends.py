@@ -42,23 +42,23 @@ OPERATIONS = (
     "voxel_mean",
     "voxelize",
 )
+_WITH_TRITON = (
+    "ball_query",
+    "conv",
+    "describe",
+    "farthest_points",
+    "nearest_points",
+    "neighbor_table",
+    "point_mlp",
+    "ridge_field",
+    "voxel_mean",
+    "voxelize",
+)
 ANY_DEVICE = "*"
 TABLE: dict[tuple[str, str, str], str] = {
     **{(name, ANY_DEVICE, "reference"): f"common.ops.{name}:reference" for name in OPERATIONS},
     **{(name, "cpu", "numba"): f"common.ops.cpu.{name}:{name}" for name in OPERATIONS},
-    **{
-        (name, ANY_DEVICE, "triton"): f"common.ops.cuda.{name}:{name}"
-        for name in (
-            "conv",
-            "describe",
-            "farthest_points",
-            "neighbor_table",
-            "point_mlp",
-            "ridge_field",
-            "voxel_mean",
-            "voxelize",
-        )
-    },
+    **{(name, ANY_DEVICE, "triton"): f"common.ops.cuda.{name}:{name}" for name in _WITH_TRITON},
     **{
         (name, ANY_DEVICE, package): f"common.ops.adapters.{package.replace('-', '_')}:{name}"
         for package, names in {

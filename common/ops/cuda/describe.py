@@ -10,6 +10,7 @@ from triton.language import constexpr, tensor
 from common.grid import Kind, PooledGuide
 from common.ops import describe as plain
 from common.ops.cuda.launch import floats, launch, programs
+from common.ops.cuda.packed import own_rows
 from common.ops.cuda.voxel_mean import voxel_mean
 from common.ops.packed import beside
 from common.ops.voxelize import Members
@@ -58,7 +59,7 @@ def _describe(
     voxels: tensor,
     VOXELS: constexpr,
 ) -> None:
-    voxel = tl.minimum(tl.program_id(0).to(tl.int64) * VOXELS + tl.arange(0, VOXELS), voxels - 1)[:, None, None]
+    voxel = own_rows(voxels, VOXELS)[:, None, None]
     channel, column = tl.arange(0, 4)[None, :, None], tl.arange(0, _COLUMNS)[None, None, :]
     near = tl.load(table + 27 * voxel + column, (column < 27) & (column != 13), -1).to(tl.int64)
     present, near = near >= 0, tl.where(near >= 0, near, voxel)

@@ -9,6 +9,7 @@ from torch import Tensor
 from triton.language import constexpr, tensor
 
 from common.ops.cuda.launch import block, launch, programs
+from common.ops.cuda.packed import own_rows, spans
 from common.ops.neighbor_table import in_cube
 
 _INSERTS, _LOOKUPS = 128, 512  # in a block
@@ -18,11 +19,8 @@ _ROOM = 4  # the least slots for each voxel
 @triton.jit
 def _voxels(coords: tensor, samples: tensor, row: tensor, count: tensor) -> Any:
     """Return the rows' coordinates, and the rows at which their samples begin and end."""
-    sample = tl.zeros_like(row)
-    for later in range(1, count):
-        sample += (row >= tl.load(samples + later)).to(tl.int64)
-    at = coords + 3 * row
-    return tl.load(at), tl.load(at + 1), tl.load(at + 2), tl.load(samples + sample), tl.load(samples + sample + 1)
+    begin, end = spans(row, samples, samples, count)
+    return tl.load(coords + 3 * row), tl.load(coords + 3 * row + 1), tl.load(coords + 3 * row + 2), begin, end
 
 
 @triton.jit
@@ -35,7 +33,7 @@ def _hash(x: tensor, y: tensor, z: tensor, begin: tensor) -> Any:
 def _insert(
     coords: tensor, samples: tensor, slots: tensor, voxels: tensor, count: tensor, last: tensor, ROWS: constexpr
 ) -> None:
-    row = tl.minimum(tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS), voxels - 1)
+    row = own_rows(voxels, ROWS)
     x, y, z, begin, _ = _voxels(coords, samples, row, count)
     slot, free, busy = _hash(x, y, z, begin) & last, tl.full((ROWS,), -1, tl.int32), tl.full((), 1, tl.int32)
     while busy > 0:  # a row that has its slot finds itself there, and changes nothing
@@ -57,7 +55,7 @@ def _look_up(
     K: constexpr,
     ENTRIES: constexpr,
 ) -> None:
-    entry = tl.minimum(tl.program_id(0).to(tl.int64) * ENTRIES + tl.arange(0, ENTRIES), voxels.to(tl.int64) * K - 1)
+    entry = own_rows(voxels.to(tl.int64) * K, ENTRIES)
     x, y, z, begin, end = _voxels(coords, samples, entry // K, count)
     column = entry % K if columns is None else tl.load(columns + entry % K)
     x, y, z = x + column % 3 - 1, y + column // 3 % 3 - 1, z + column // 9 - 1

@@ -10,6 +10,7 @@ from torch import Tensor
 from triton.language import constexpr, tensor
 
 from common.ops.cuda.launch import launch, programs
+from common.ops.cuda.packed import own_rows
 from common.ops.packed import beside
 from common.ops.voxelize import MAX_COORDINATE, Members, Triple, reference
 
@@ -29,16 +30,10 @@ def _scaled(xyz: tensor, frame: tensor, point: tensor) -> Any:
     return scaled, tl.floor(scaled).to(tl.int64)
 
 
-@triton.jit
-def _own(points: tensor, POINTS: constexpr) -> Any:
-    """Return this program's rows. Those past the end repeat the last, and so store what it does."""
-    return tl.minimum(tl.program_id(0).to(tl.int64) * POINTS + tl.arange(0, POINTS), points - 1)[:, None]
-
-
 @triton.jit(do_not_specialize=["points"])
 def _keys(xyz: tensor, frame: tensor, keys: tensor, points: tensor, POINTS: constexpr) -> None:
     """Number the voxels in their order, counting bricks from the first point's. One too far from that gets -1."""
-    point, axis = _own(points, POINTS), tl.arange(0, 4)[None, :]
+    point, axis = own_rows(points, POINTS)[:, None], tl.arange(0, 4)[None, :]
     scaled, cells = _scaled(xyz, frame, point)
     _, home = _scaled(xyz, frame, 0)
     bricks, later = (cells >> 2) - (home >> 2) + _HOME, tl.maximum(2 - axis, 0).to(tl.int64)
@@ -49,7 +44,7 @@ def _keys(xyz: tensor, frame: tensor, keys: tensor, points: tensor, POINTS: cons
 
 @triton.jit(do_not_specialize=["first", "points"])
 def _marks(keys: tensor, ranked: tensor, marks: tensor, first: tensor, points: tensor, POINTS: constexpr) -> None:
-    rank = _own(points, POINTS)
+    rank = own_rows(points, POINTS)[:, None]
     key, second = tl.load(keys + rank), tl.load(ranked + rank) >= first
     new = key != tl.load(keys + rank - 1, rank > 0, -2)
     keyless = new & (key < 0)
@@ -72,7 +67,7 @@ def _members(
     voxels: tensor,
     POINTS: constexpr,
 ) -> None:
-    rank, axis = _own(points, POINTS), tl.arange(0, 4)[None, :]
+    rank, axis = own_rows(points, POINTS)[:, None], tl.arange(0, 4)[None, :]
     point, total, before = tl.load(ranked + rank), tl.load(totals + rank), tl.load(totals + rank - 1, rank > 0, 0)
     voxel, seconds = total.to(tl.int32).to(tl.int64) - 1, before >> _SECOND
     slot = tl.where(point < first, rank - seconds, first + seconds)
