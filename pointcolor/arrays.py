@@ -12,6 +12,7 @@ from common.cloud import MAX_POINTS, unit_colors
 from common.errors import InputError, one_line
 
 _TOPS = {torch.uint8: 255, torch.uint16: 65535}
+_STAGED = range(1 << 20, 1 << 28)  # bytes: PyTorch keeps pinned memory for reuse
 _GUIDE = "the guide's colors"
 
 
@@ -30,6 +31,16 @@ def _shared(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array)
 
 
+def _moved(values: Tensor, device: torch.device) -> Tensor:
+    """Cross to or from a GPU through pinned memory, which all cores fill. The driver would use one."""
+    if {values.device.type, device.type} != {"cpu", "cuda"} or values.nbytes not in _STAGED:
+        return values.to(device)
+    pinned = torch.empty(values.shape, dtype=values.dtype, pin_memory=True).copy_(values)
+    if device.type == "cuda":
+        return pinned.to(device, non_blocking=True)
+    return torch.from_numpy(np.empty_like(pinned.numpy())).copy_(pinned)  # NumPy asks for huge pages
+
+
 def positions(xyz: Any, name: str, device: torch.device) -> tuple[Tensor, Tensor | None]:
     """Return the finite rows as (n, 3) float64; and which rows they are, unless they are all."""
     if np.ndim(xyz) != 2 or np.shape(xyz)[1] != 3:
@@ -37,7 +48,7 @@ def positions(xyz: Any, name: str, device: torch.device) -> tuple[Tensor, Tensor
     if len(xyz) > MAX_POINTS:
         raise InputError(f"{name} number {len(xyz):,}, over the limit of {MAX_POINTS:,}; split the cloud")
     tensor = xyz.detach() if isinstance(xyz, Tensor) else _shared(np.ascontiguousarray(xyz, np.float64))
-    tensor = tensor.to(device, torch.float64).contiguous()
+    tensor = _moved(tensor, device).double().contiguous()
     if math.isfinite(tensor.sum()):
         return tensor, None
     kept = tensor.isfinite().all(1)
@@ -76,4 +87,6 @@ def like(rgb: Tensor, kept: Tensor | None, given_rgb: Any, given_xyz: Any) -> An
     depth = getattr(torch, str(getattr(given_rgb, "dtype", "")).removeprefix("torch."), None)
     if depth in _TOPS:
         rgb = rgb.mul_(_TOPS[depth]).round_().to(depth)
-    return rgb.to(given_xyz.device) if isinstance(given_xyz, Tensor) else rgb.cpu().numpy()
+    if isinstance(given_xyz, Tensor):
+        return _moved(rgb, given_xyz.device)
+    return _moved(rgb, torch.device("cpu")).numpy()
