@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -38,17 +37,8 @@ def test_the_triton_kernels_compile_and_fit_a_gpu(architecture):
     assert max(map(int, shared)) <= 99 << 10  # the shared memory of the smallest GPU since sm_80
 
 
-@pytest.mark.parametrize(
-    ("target", "fastest"), [(("cuda", 80), "triton"), (("cuda", 75), "reference"), (("hip", "gfx942"), "reference")]
-)
-def test_triton_is_the_default_on_the_gpus_that_it_suits(monkeypatch, caplog, target, fastest):
-    active = SimpleNamespace(get_current_target=lambda: SimpleNamespace(backend=target[0], arch=target[1]))
-    monkeypatch.setattr("triton.runtime.driver", SimpleNamespace(active=active))
-    assert backends._fastest.__wrapped__("cuda") == fastest
-    assert ("Triton cannot run here" in caplog.text) == (fastest == "reference")
-
-
-def test_triton_needs_a_gpu(monkeypatch):
+def test_triton_is_only_used_when_asked_for_and_needs_a_gpu(monkeypatch):
+    assert backends.implementation("conv", torch.device("cuda")).__name__ == "reference"
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     with pytest.raises(InputError, match="needs a CUDA device"):
         check_backend("triton", "cpu")

@@ -1,6 +1,5 @@
 """The table that maps an operation, a device and a back end to a function."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -112,15 +111,7 @@ def implementation(operation: str, device: torch.device) -> Callable[..., Any]:
 
 @cache
 def _fastest(device: str) -> str:
-    if device != "cuda":
-        return "numba" if device == "cpu" else "reference"
-    try:
-        import_module("common.ops.cuda.launch").check_gpu()
-    except Exception as error:  # Windows has no Triton, and a slim container no C compiler for its launcher
-        note = "Note: Triton cannot run here (%s), so the GPU runs slower, plain PyTorch operations."
-        logging.getLogger("pointcolor").warning(note, one_line(error, 120))
-        return "reference"
-    return "triton"
+    return "numba" if device == "cpu" else "reference"  # Triton's kernels join once they have passed on a real GPU
 
 
 @cache
