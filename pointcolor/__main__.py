@@ -13,7 +13,8 @@ def run() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a table's ± must not end the run in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
-    gc.freeze()
+    if "triton" not in sys.modules:  # it would report each of its unswept objects as a leak
+        gc.freeze()
     return status
 
 

@@ -142,6 +142,11 @@ def test_a_second_process_compiles_nothing():
     assert "data saved" not in log
 
 
+def test_a_command_that_loaded_triton_ends_quietly():
+    options = "-o", "out.ply", "--method", "nearest", "--backend", "triton"
+    assert "leaked" not in printed("upsample", "low.ply", "dense.ply", *options)
+
+
 def test_a_users_own_common_module_is_named():
     Path("common.py").touch()
     run = subprocess.run([sys.executable, "-c", "import pointcolor"], capture_output=True, text=True)
