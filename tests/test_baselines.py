@@ -3,7 +3,8 @@ import pytest
 import torch
 from scipy.optimize import linprog
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
-from scipy.spatial import KDTree, distance_matrix
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from shapes import ball, ball_batch, psnr, task
 
 import pointcolor
@@ -111,7 +112,7 @@ def _flattened(xyz):
 
 def test_fsmmr_flattens_along_the_minimum_spanning_tree():
     xyz = np.random.default_rng(0).uniform(0, 8, (60, 3)) * [1, 0.2, 1]
-    order, sources = breadth_first_order(minimum_spanning_tree(distance_matrix(xyz, xyz)), 0, directed=False)
+    order, sources = breadth_first_order(minimum_spanning_tree(cdist(xyz, xyz)), 0, directed=False)
     expected = np.zeros((60, 2))
     for point in order[1:]:
         step = xyz[point] - xyz[sources[point]]

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from scipy.spatial import distance_matrix
+from scipy.spatial.distance import cdist
 from shapes import ball, task
 from skimage import color, metrics
 from torchmetrics import MetricCollection
@@ -102,7 +102,7 @@ def test_unequal_geometry_is_scored_by_the_worse_direction(evaluate):
     low, means, _ = task(xyz, rgb, 2)
     clouds, expected = [(low, np.rint(means * 255)), (xyz, np.rint(rgb * 255))], []
     for (places, colors), (others, other_colors) in (clouds, clouds[::-1]):
-        distances = distance_matrix(places, others)
+        distances = cdist(places, others)
         tied = np.isclose(distances, distances.min(1, keepdims=True))
         difference = (np.floor(tied @ other_colors / tied.sum(1, keepdims=True) + 0.5) - colors) @ BT709.T
         expected.append(10 * np.log10(255**2 / np.square(difference).mean(0)))
