@@ -112,7 +112,7 @@ def kernels(batch: Batch, patch: int, dtypes: list[torch.dtype], rounds: int) ->
             for name in back_ends(device, operation):
                 calls = [partial(run, name, dtype, call, inputs, back) for back in passes]
                 try:
-                    worst = max(map(error, (one for own in calls for one in own()), expected))
+                    worst = max(map(error, (one for own in calls for one in own()), expected, strict=True))
                 except pointcolor.InputError as refusal:
                     row(f"`{operation}`, {label}", "", f"`{name}`", refusal)
                     continue

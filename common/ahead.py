@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
 
 
-def ahead(items: Iterable[_Item]) -> Iterator[_Item]:
+def ahead[Item](items: Iterable[Item]) -> Iterator[Item]:
     """Yield the items, none of them None, while another thread makes the next."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:

@@ -14,7 +14,7 @@ class Box(NamedTuple):
     north: float
 
     @classmethod
-    def round(cls, xy: np.ndarray) -> "Box":
+    def round(cls, xy: np.ndarray) -> Box:
         """Return the smallest box round some points, less any that are NaN."""
         return cls(*(float(end.reduce(xy[:, axis])) for end in (np.fmin, np.fmax) for axis in (0, 1)))
 
@@ -22,14 +22,14 @@ class Box(NamedTuple):
     def area(self) -> float:
         return max(self.east - self.west, 0) * max(self.north - self.south, 0)
 
-    def grown(self, margin: float) -> "Box":
+    def grown(self, margin: float) -> Box:
         return Box(self.west - margin, self.south - margin, self.east + margin, self.north + margin)
 
-    def shared(self, other: "Box") -> "Box":
+    def shared(self, other: Box) -> Box:
         """Return the ground in both. If there is none, its edges cross."""
-        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        return Box(*map(max, self[:2], other[:2], strict=True), *map(min, self[2:], other[2:], strict=True))
 
-    def meets(self, other: "Box") -> Any:
+    def meets(self, other: Box) -> Any:
         """Tell whether they touch. The other's edges may be arrays, of many boxes."""
         across = (self.west <= other.east) & (other.west <= self.east)
         return across & (self.south <= other.north) & (other.south <= self.north)

@@ -55,11 +55,11 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.xyz)
 
-    def with_rgb(self, rgb: Any) -> "Cloud":
+    def with_rgb(self, rgb: Any) -> Cloud:
         """Return the same cloud with other colors: uint8, uint16, or floats in [0, 1]."""
         return replace(self, rgb=rgb)
 
-    def finite(self) -> "Cloud":
+    def finite(self) -> Cloud:
         """Return the points that have a position, without the source. Depth cameras mark the others NaN."""
         kept = slice(None) if np.isfinite(self.xyz).all() else np.isfinite(self.xyz).all(1)
         attributes = {name: values[kept] for name, values in self.attributes.items()}

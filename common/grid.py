@@ -61,7 +61,7 @@ class PooledGuide(NamedTuple):
     kind: Tensor  # (V,) uint8: a Kind
 
     @classmethod
-    def absent(cls, voxels: int, device: torch.device) -> "PooledGuide":
+    def absent(cls, voxels: int, device: torch.device) -> PooledGuide:
         """Return the pooling of no guide at all: mid-gray, with a count of 0 everywhere."""
         zeros = torch.zeros(voxels, 3, device=device)
         return cls(zeros + 0.5, zeros, zeros[:, 0].int(), zeros[:, 0].byte())

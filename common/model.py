@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from common.batch import Batch
 from common.patches import Patching
 
-IMPORTED: dict[str, type["Model"]] = {}  # every subclass, by its architecture's name
+IMPORTED: dict[str, type[Model]] = {}  # every subclass, by its architecture's name
 
 
 class Model(nn.Module):
@@ -25,7 +25,7 @@ class Model(nn.Module):
             cls.architecture = cls.__name__
         IMPORTED[cls.architecture] = cls
 
-    def for_task(self, guided: bool, upright: bool) -> "Model":
+    def for_task(self, guided: bool, upright: bool) -> Model:
         """Return the model to train on data with or without a guide, of ground whose z is up or of objects."""
         if not guided:
             self.recipe = self.recipe | {"guide": False}
@@ -41,7 +41,7 @@ class Model(nn.Module):
         """How many voxels away, along any axis, the input can visibly change a point's color."""
         raise NotImplementedError
 
-    def settled(self, ground: Iterable[Batch]) -> "Model":
+    def settled(self, ground: Iterable[Batch]) -> Model:
         """Return the model with what it decides once for a whole survey decided, from samples of the ground."""
         return self
 

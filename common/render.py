@@ -75,7 +75,7 @@ class Rig(NamedTuple):
     window: Window
 
     @classmethod
-    def around(cls, xyz: np.ndarray, upright: bool = False) -> "Rig":
+    def around(cls, xyz: np.ndarray, upright: bool = False) -> Rig:
         """Return six cameras, or for upright ground the one above."""
         bounds = usual_bounds(xyz)
         front = np.eye(3) if upright else facing(bounds)

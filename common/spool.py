@@ -34,7 +34,7 @@ class Records(NamedTuple):
     def wanted(self) -> np.ndarray:
         return self.fields["row"] != CONTEXT
 
-    def at(self, rows: np.ndarray) -> "Records":
+    def at(self, rows: np.ndarray) -> Records:
         words = torch.from_numpy(self.fields.view(np.int64).reshape(len(self.fields), -1))
         xyz, fields = (take_rows(one, torch.from_numpy(rows)).numpy() for one in (torch.from_numpy(self.xyz), words))
         return Records(xyz, fields.view(_FIELDS)[:, 0])

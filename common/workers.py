@@ -8,15 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from common.errors import InputError
 from common.process import tune
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 def _start(slots: Any, cores: int, gpus: list[str], lifeline: Any) -> None:
@@ -38,7 +35,9 @@ def visible_gpus() -> list[str]:
     return named.split(",")[:count] if named else list(map(str, range(count)))
 
 
-def finished(work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int) -> Iterator[tuple[_Item, _Result]]:
+def finished[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], jobs: int
+) -> Iterator[tuple[Item, Result]]:
     """Yield each item with its result, as they come. With one job, the work is done in this process.
 
     An item is taken only when a process is free for it, so a generator may choose it by the results so far.
@@ -51,7 +50,7 @@ def finished(work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int
     for slot in range(jobs):
         slots.put(slot)
     shares = slots, max(1, torch.get_num_threads() // jobs), visible_gpus(), lifeline
-    running: dict[Future[_Result], _Item] = {}
+    running: dict[Future[Result], Item] = {}
     with ProcessPoolExecutor(jobs, context, _start, shares) as pool:
         try:
             while True:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,7 +22,6 @@ from common.render import SIDES
 SCALE = 30.0  # meters: the authors' script divides coordinates by it
 _GROUND = 0.02  # the share of a patch's points that lie below its zero of height
 _INTERPOLATED = 3
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class Grouping(NamedTuple):
     starts: Tensor  # (M + 1,): ball m holds members starts[m]:starts[m + 1]
 
 
-def _once(function: _Function) -> _Function:
+def _once[Function: Callable[..., Any]](function: Function) -> Function:
     @wraps(function)
     def remembered(batch: Batch, *arguments: Any) -> Any:
         plans, key = batch.grid.plans, (function.__name__, *arguments)

@@ -85,7 +85,7 @@ class TerrainUNet(Model):
         self.traits, self.colors = nn.Linear(TRAITS, _CODE), nn.Linear(_CODE, 3)
         self.looks, self.dropout = Looks(looks), nn.Dropout2d(dropout)
         nn.init.constant_(self.traits.bias, 0.5)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -105,7 +105,7 @@ class TerrainUNet(Model):
         return plans[key]
 
     @torch.no_grad()
-    def settled(self, ground: Iterable[Batch]) -> "TerrainUNet":
+    def settled(self, ground: Iterable[Batch]) -> TerrainUNet:
         if self.looks.fixed or not (maps := [self._terrain(batch).maps for batch in ground]):
             return self
         model, areas = copy.deepcopy(self), torch.cat([one[:, 0].sum((1, 2)) for one in maps]) + 1e-3

@@ -131,7 +131,7 @@ def test_inputs_and_earlier_results_are_left_alone(upsampler):
     copies, first = [array.copy() for array in arrays], upsampler(*arrays)
     kept = first.copy()
     upsampler(arrays[0], 1 - arrays[1], arrays[2])
-    assert all(map(np.array_equal, [*arrays, first], [*copies, kept]))
+    assert all(map(np.array_equal, [*arrays, first], [*copies, kept], strict=True))
 
 
 def test_calls_from_several_threads_agree(upsampler):

@@ -49,7 +49,7 @@ class GuideMix:
     def draw(self, xyz: Tensor, rgb: Tensor, origin: Triple, size: float, random: np.random.Generator) -> Guide:
         """Make a guide of a randomly chosen kind, as coarse as one for which `upsample` would choose this grid."""
         weights = np.array(list(vars(self).values()))
-        kind = random.choice(list(vars(self)), p=weights / weights.sum())
+        kind = str(random.choice(list(vars(self)), p=weights / weights.sum()))
         if kind in _OFF_GRID:
             spacing = size / SAMPLE_VOXEL * random.uniform(0.85, 1.15)
             return _rescanned(_off_grid(kind, xyz, rgb, _any_origin(size, random), spacing, random), size, random)
@@ -101,7 +101,7 @@ def _snapped(xyz: Tensor, rgb: Tensor, origin: Triple, size: float, random: np.r
     if random.random() < 0.5:
         loose, kind = _off_grid("picked", xyz, rgb, origin, size, random), Kind.SAMPLE
     else:
-        made, other = random.choice(["centroid", "centroid", "subset"]), _any_origin(size, random)
+        made, other = str(random.choice(["centroid", "centroid", "subset"])), _any_origin(size, random)
         loose, kind = _off_grid(made, xyz, rgb, other, size * random.uniform(0.6, 1.4), random), Kind.LOSSY
     return downsample(loose.xyz, loose.rgb, origin, size)._replace(kind=kind)
 

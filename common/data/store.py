@@ -55,7 +55,7 @@ class Entry(NamedTuple):
     clouds: list[Prepared]
 
     @classmethod
-    def of(cls, source: Path, name: str, settings: Preparation, survey: Survey | None, cache: Path) -> "Entry":
+    def of(cls, source: Path, name: str, settings: Preparation, survey: Survey | None, cache: Path) -> Entry:
         """The key covers the settings and the stamps."""
         given = source, *(survey.photos if survey else ())
         stamps = [(str(path), *formats.stamp(path)) for one in given for path in formats.sources(one.resolve())]

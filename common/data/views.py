@@ -25,7 +25,7 @@ def random_view(parts: list[Part], random: np.random.Generator) -> tuple[torch.T
     size = np.clip(texel * log_uniform(random, *_TEXELS_A_VOXEL), *np.sqrt(area / np.array(_AREAS[::-1])))
     # Sparse is as the paper samples a head: gaps, and one unfiltered color a voxel. Thin is as a volumetric
     # capture does: only voxels whose center is near the surface, colored by what lies round that center.
-    style = random.choice(["sparse", "thin", "thick"], p=[0.15, 0.4, 0.45])
+    style = str(random.choice(["sparse", "thin", "thick"], p=[0.15, 0.4, 0.45]))
     densities = {"sparse": _SPARSE_SAMPLES_A_VOXEL, "thin": _THIN_SAMPLES_A_VOXEL, "thick": _SAMPLES_A_VOXEL}
     xyz, rgb = sample_surface(parts, int(log_uniform(random, *densities[style]) * area / size**2), random)
     xyz = xyz @ torch.from_numpy(Rotation.from_quat(random.normal(size=4)).as_matrix() / size)

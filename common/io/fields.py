@@ -44,7 +44,7 @@ def decode_colors(channels: Sequence[np.ndarray], xyz: np.ndarray) -> np.ndarray
 
 def same(new: np.ndarray, old: np.ndarray) -> bool:
     if old.dtype == object:
-        return len(new) == len(old) and all(map(np.array_equal, new, old))
+        return len(new) == len(old) and all(map(np.array_equal, new, old, strict=True))
     return np.array_equal(new, old) or (new.dtype.kind == old.dtype.kind == "f" and np.array_equal(new, old, True))
 
 

@@ -53,7 +53,7 @@ class _Resolver(FilePathResolver):
     def get(self, name: str) -> bytes:
         try:
             return super().get(name.replace("\\", "/"))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             self.missing.append(name)
             raise
 

@@ -132,7 +132,7 @@ def write(file: BinaryIO, cloud: Cloud, request: Request) -> None:
     arrays = {"xyz": cloud.xyz} | ({} if cloud.rgb is None else {"rgb": cloud.rgb})
     if isinstance(source, _Source) and request.faithful:
         now = [*cloud.xyz.T, *(attributes.get(name, np.empty(0)) for name in source.others)]
-        unchanged = all(map(same, now, map(source.column, [*source.axes, *source.others.values()])))
+        unchanged = all(map(same, now, map(source.column, [*source.axes, *source.others.values()]), strict=True))
         if unchanged and (cloud.rgb is not None or not source.channels):
             colors = {} if cloud.rgb is None else {"rgb": cloud.rgb.reshape(*source.shape, 3)}
             arrays = source.arrays | (

@@ -105,7 +105,7 @@ def write(file: BinaryIO, cloud: Cloud, request: Request) -> None:
     if isinstance(source, _Source) and request.faithful and source.suffix == request.suffix and cloud.rgb is not None:
         now, before = [*cloud.xyz.T, *cloud.attributes.values()], source.attributes
         old = [*(source.columns[at] for at in source.axes), *before.values()]
-        if list(before) == list(cloud.attributes) and all(map(same, now, old)):
+        if list(before) == list(cloud.attributes) and all(map(same, now, old, strict=True)):
             _recolor(file, source, cloud.rgb, request)
             return
     dialect = Dialect(b"," if request.suffix == ".csv" else None)

@@ -23,7 +23,7 @@ class SparseMap:
         return mix(values, self)
 
     @classmethod
-    def interpolation(cls, table: Tensor, squared: Tensor, inputs: int) -> "SparseMap":
+    def interpolation(cls, table: Tensor, squared: Tensor, inputs: int) -> SparseMap:
         """Weigh what `nearest_points` found by inverse squared distance, as PointNet++ does."""
         weights = squared.clamp(min=1e-16).reciprocal()
         weights /= weights.sum(1, keepdim=True)

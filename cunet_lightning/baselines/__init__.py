@@ -16,6 +16,6 @@ BASELINES = {
 }
 
 
-def baseline(name: str) -> "Model":
+def baseline(name: str) -> Model:
     module, kind = BASELINES[name]
     return getattr(import_module(f"{__name__}.{module}"), kind)()

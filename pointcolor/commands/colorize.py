@@ -94,7 +94,7 @@ def _file(
     stream = open_stream(source, not settings.recolor, whole=not formats.is_survey(output))
     with progress_bar() as show, Tile(stream, output, settings, show) as tile:
 
-        def look(ground: "Ground") -> "Look":
+        def look(ground: Ground) -> Look:
             from pointcolor.survey.look import work_out
 
             effort = 1 if settings.like or save_weights else min(0.1 + tile.gaps / _WORTH_LEARNING, 1)

@@ -43,7 +43,7 @@ def run(
     write_text(folder / "ranking.csv", exports.as_csv(rows))
     lines = [[f"{one:.5g}" if isinstance(one, float) else printable(str(one)) for one in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print(*("  ".join(map(str.rjust, line, widths)) for line in lines), sep="\n")
+    print(*("  ".join(map(str.rjust, line, widths, strict=True)) for line in lines), sep="\n")
     best = sweep.trial(ranking[0][0])
     built = trials.build(best.arguments)
     write_text(folder / "best.yaml", built.parser.dump(built.config, skip_none=False))

@@ -54,7 +54,7 @@ def run(
     done: list[Frame] = []
 
     @cache
-    def upsampler() -> "Upsampler":
+    def upsampler() -> Upsampler:
         show("Starting", 0.1 / len(frames))
         use_threads(jobs)
         from pointcolor.upsampler import Upsampler
@@ -67,7 +67,7 @@ def run(
     def advance(share: float) -> None:
         show("Coloring", (len(done) + 0.3 + 0.6 * share) / len(frames))
 
-    def color(coarse: Cloud, cloud: Cloud, earlier: "Reading | None") -> tuple[Cloud, "Reading"]:
+    def color(coarse: Cloud, cloud: Cloud, earlier: Reading | None) -> tuple[Cloud, Reading]:
         explain = upsampler().explain
         advance(0)
         with nullcontext() if jobs or folders or weights or method != "cunet" else threads_for(cloud):

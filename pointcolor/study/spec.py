@@ -61,7 +61,7 @@ class Method(_Adjustable):
         return {"baseline": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _checked(self) -> "Method":
+    def _checked(self) -> Method:
         if sum(bool(getattr(self, kind)) for kind in KINDS) != 1:
             raise ValueError(f"give one of {', '.join(KINDS)}")
         if self.baseline and self.baseline not in (CONSTANT, *BASELINES):
@@ -94,7 +94,7 @@ class Study(_Strict):
         return self.data[data].label or data
 
     @model_validator(mode="after")
-    def _checked(self) -> "Study":
+    def _checked(self) -> Study:
         parts: list[Method | Table] = [*self.methods.values(), *self.tables.values()]
         data = [one.trained_on for one in self.data.values() if one.trained_on]
         for kind, known, named in (

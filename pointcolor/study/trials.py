@@ -63,7 +63,7 @@ class Trial(NamedTuple):
     folder: Path
 
     @classmethod
-    def of(cls, name: str, arguments: Sequence[str], data: str, within: Path) -> "Trial":
+    def of(cls, name: str, arguments: Sequence[str], data: str, within: Path) -> Trial:
         """`data` is the fingerprint of what it trains and validates on."""
         ordered = configs_first(arguments)
         configs = 2 * ordered.count("--config")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from pointcolor.survey.settings import Placing
 _FARTHEST = 1e12
 _SPARSEST, _FEW_BLOCKS = 50, 300  # points a block; and blocks that are soon colored, however bare
 _SAMPLED_FILES, _SAMPLED_POINTS = 12, 20_000_000
-_Stream = TypeVar("_Stream", bound=Stream)
 
 
 class Ground:
@@ -104,7 +103,7 @@ def examples(
     return grounds
 
 
-def sampled(streams: Sequence[_Stream]) -> list[_Stream]:
+def sampled[Own: Stream](streams: Sequence[Own]) -> list[Own]:
     """Return as many files as can be read in a few seconds, and at least one, in their own order."""
     shuffled = _shuffled(streams)
     totals = enumerate(accumulate(stream.count for stream in shuffled))
@@ -112,7 +111,7 @@ def sampled(streams: Sequence[_Stream]) -> list[_Stream]:
     return [stream for stream in streams if stream in chosen]
 
 
-def _shuffled(streams: Sequence[_Stream]) -> list[_Stream]:
+def _shuffled[Own: Stream](streams: Sequence[Own]) -> list[Own]:
     return [streams[index] for index in np.random.default_rng(0).permutation(len(streams))]
 
 

@@ -12,7 +12,7 @@ class Placing(NamedTuple):
     crs: Any = None
     units: str = ""
 
-    def of(self, stream: Stream) -> "Placing":
+    def of(self, stream: Stream) -> Placing:
         return self._replace(crs=self.crs or stream.crs)
 
 

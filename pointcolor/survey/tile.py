@@ -47,7 +47,7 @@ class Tile:
         self.placing, self.remarks = settings.placing.of(stream), stream.remarks
         self.rgb, self.covered = np.zeros((stream.count, 3), np.uint16), np.zeros(stream.count, bool)
 
-    def __enter__(self) -> "Tile":
+    def __enter__(self) -> Tile:
         with ExitStack() as stack:
             stack.enter_context(self.stream.held(stack.enter_context(scratch(self.output))))
             self._stack = stack.pop_all()
@@ -77,7 +77,7 @@ class Tile:
                 self.rgb[rows] = stored_colors(rgb, np.uint16)
 
     def guess(
-        self, look: Callable[["Ground"], "Look"], context: Iterable[Cloud] | None = None, twice: bool = False
+        self, look: Callable[[Ground], Look], context: Iterable[Cloud] | None = None, twice: bool = False
     ) -> None:
         """Color the gaps. In a folder, `context` is other files' points; with `twice`, some may be repeats."""
         from pointcolor.survey.ground import CONTEXT, Ground

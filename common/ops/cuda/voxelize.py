@@ -101,4 +101,4 @@ def voxelize(clouds: Sequence[Tensor], origin: Triple, size: float) -> tuple[Ten
     results = coords, parent, order, starts, offset
     launch(_members, grid, xyz, frame, ranked, totals, *results, lengths[0], points, voxels, _POINTS)
     parts = parent.split(lengths), order.split(lengths), starts, offset.split(lengths)
-    return coords, list(map(Members, *parts))
+    return coords, list(map(Members, *parts, strict=False))
