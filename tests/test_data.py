@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -66,6 +68,12 @@ def test_crops_are_fixed_by_the_seed_and_new_each_epoch(root):
 
     assert torch.equal(epoch(0), epoch(0, workers=2))
     assert not torch.equal(epoch(0)[:500], epoch(1)[:500])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is forking safe")
+def test_workers_import_nothing_anew(root, monkeypatch):
+    monkeypatch.setattr("common.data.samples.WholeClouds.__getitem__", lambda *_: ball_batch()._replace(ids=["ours"]))
+    assert [batch.ids for batch in prepared(root, workers=1).val_dataloader()] == [("ours",)]
 
 
 def test_augmentation_keeps_a_batch_consistent():

@@ -225,13 +225,19 @@ class FolderDataModule(LightningDataModule):
         world, rank = (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
         shuffle = not self.cropping.count or (self.cropping.fixed and self.cropping.reuse == 1)
         sampler = Stream(lambda: self._trained, dataset, world, rank, shuffle=shuffle, seed=seed)
-        options: dict[str, Any] = {"num_workers": self.workers, "persistent_workers": self.workers > 0}
+        options: dict[str, Any] = {"sampler": sampler, "persistent_workers": self.workers > 0}
         options["pin_memory"] = bool(self.trainer and self.trainer.strategy.root_device.type == "cuda")
-        return DataLoader(dataset, self.share_of_batch(world), sampler=sampler, collate_fn=collate, **options)
+        return self._loader(dataset, batch_size=self.share_of_batch(world), **options)
+
+    def _loader(self, dataset: Dataset[Batch], **options: Any) -> DataLoader[Batch]:
+        # Under Python's default, each worker would spend seconds on imports, at every validation.
+        start = "fork" if self.workers and sys.platform == "linux" else None
+        return DataLoader(
+            dataset, collate_fn=collate, num_workers=self.workers, multiprocessing_context=start, **options
+        )
 
     def _scored(self, split: str) -> DataLoader[Batch]:
-        dataset = WholeClouds(self.clouds(split), self.eval_ratios, Task(), [0])
-        return DataLoader(dataset, collate_fn=collate, num_workers=self.workers)
+        return self._loader(WholeClouds(self.clouds(split), self.eval_ratios, Task(), [0]))
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self._scored("val")
