@@ -134,10 +134,11 @@ def copied(records: np.ndarray, header: laspy.LasHeader) -> laspy.PackedPointRec
 def _place(las: laspy.LasData, xyz: np.ndarray) -> None:
     """Store positions on the finest decimal step that spans them."""
     if len(xyz):
-        step = 10 ** np.ceil(np.log10(np.maximum(np.ptp(xyz, axis=0), 1) / _STEPS))
+        axes = np.ascontiguousarray(xyz.T)  # NumPy is slow along rows of three
+        step = 10 ** np.ceil(np.log10(np.maximum(np.ptp(axes, axis=1), 1) / _STEPS))
         las.header.scales = las.points.scales = step
-        las.header.offsets = las.points.offsets = np.floor(xyz.min(0))
-        las.X, las.Y, las.Z = np.rint((xyz - las.header.offsets) / step).T
+        las.header.offsets = las.points.offsets = np.floor(axes.min(1))
+        las.X, las.Y, las.Z = np.rint((axes - las.header.offsets[:, None]) / step[:, None])
 
 
 def _set(las: laspy.LasData, name: str, values: np.ndarray) -> None:
@@ -158,20 +159,20 @@ def _set(las: laspy.LasData, name: str, values: np.ndarray) -> None:
 
 
 def write(file: BinaryIO, cloud: Cloud, request: Request) -> None:
-    source = cloud.source
-    if (lost := len(cloud) - int(np.isfinite(cloud.xyz).all(1).sum())) > 0:
+    source, count, cloud = cloud.source, len(cloud), cloud.finite()
+    if lost := count - len(cloud):
         request.dropped.append(f"{lost:,} point{'s' * (lost > 1)} with no position")
-        cloud = cloud.finite()
     if isinstance(source, _Source) and request.faithful and not lost:
         header = writable(source.las.header, cloud.rgb is not None)
         las = laspy.LasData(header, copied(source.las.points.array, header))
+        if not np.array_equal(las.xyz, cloud.xyz):
+            _place(las, cloud.xyz)
     else:
         header = laspy.LasHeader(version="1.4", point_format=6 if cloud.rgb is None else 7)
         header.generating_software = "pointcolor"
         las = laspy.LasData(header, laspy.PackedPointRecord.zeros(len(cloud), header.point_format))
         las.return_number = las.number_of_returns = np.ones(len(cloud), np.uint8)
         source = _Source(las, None, b"")
-    if not np.array_equal(las.xyz, cloud.xyz):
         _place(las, cloud.xyz)
     held = {name: las[name] for name in cloud.attributes if name in las.point_format.dimension_names}
     kept = [name for name, values in held.items() if same(np.asarray(cloud.attributes[name]), np.asarray(values))]
